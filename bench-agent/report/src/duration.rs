@@ -1,8 +1,7 @@
 //! A length of time, written with its unit.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::schema;
@@ -79,21 +78,7 @@ impl fmt::Display for Duration {
     }
 }
 
-schema::as_string!(Duration);
-
-impl JsonSchema for Duration {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Duration".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schema::string_matching(PATTERN, 40, HINT)
-    }
-}
+schema::as_string!(Duration, schema::string_matching(PATTERN, 40, HINT));
 
 #[cfg(test)]
 mod tests {

@@ -11,6 +11,7 @@
 mod duration;
 mod encoding;
 mod environment;
+mod execution;
 mod finite;
 pub mod hardware;
 pub mod plan;
@@ -26,6 +27,7 @@ pub mod transport;
 pub use duration::Duration;
 pub use encoding::decode_text;
 pub use environment::{Environment, Gpu, Sharing};
+pub use execution::Execution;
 pub use finite::Finite;
 pub use quantity::Quantity;
 pub use report::{Answer, Backend, BenchmarkResult, Cause, FORMAT_VERSION, Measured, Problem, Report};

@@ -1,8 +1,7 @@
 //! A number with its unit.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::{Finite, Label, schema};
@@ -57,21 +56,7 @@ impl fmt::Display for Quantity {
     }
 }
 
-schema::as_string!(Quantity);
-
-impl JsonSchema for Quantity {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Quantity".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schema::string_matching(PATTERN, 160, HINT)
-    }
-}
+schema::as_string!(Quantity, schema::string_matching(PATTERN, 160, HINT));
 
 #[cfg(test)]
 mod tests {

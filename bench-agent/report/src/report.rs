@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Environment, Finite, Label, Point, Series, Text,
+    Environment, Execution, Finite, Label, Point, Series, Text,
     hardware::{Fault, Record, Validity},
     plan::Plan,
 };
@@ -97,7 +97,7 @@ pub struct Measured {
     pub workload: Option<Label>,
     /// How a command's program ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub execution: Option<crate::readers::Execution>,
+    pub execution: Option<Execution>,
 }
 
 /// A computed result held against a known one.

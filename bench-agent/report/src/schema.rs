@@ -41,9 +41,9 @@ pub fn exactly_one(schema: &mut Schema) {
     }
 }
 
-/// Gives a type with `FromStr` and `Display` the conversions that `#[serde(try_from, into)]` asks for.
+/// Gives a type with `FromStr` and `Display` the conversions that `#[serde(try_from, into)]` asks for, and a schema.
 macro_rules! as_string {
-    ($type:ty) => {
+    ($type:ty, $schema:expr) => {
         impl TryFrom<String> for $type {
             type Error = String;
 
@@ -55,6 +55,20 @@ macro_rules! as_string {
         impl From<$type> for String {
             fn from(value: $type) -> String {
                 value.to_string()
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                $schema
             }
         }
     };

@@ -79,6 +79,23 @@ pub struct Point {
     pub summary: Option<Summary>,
 }
 
+impl Metric {
+    pub(crate) fn new(name: &str, unit: &str, better: Better) -> Self {
+        Self { name: name.into(), unit: unit.into(), better }
+    }
+
+    /// Of the built-in collectives and of nccl-tests alike.
+    pub(crate) fn bus_bandwidth() -> Self {
+        Self::new("busBandwidth", "GB/s", Better::Higher)
+    }
+
+    /// Bandwidth and latency: of one cell of a matrix, or `summed` over a matrix that the output lacks.
+    pub(crate) fn of_nvbandwidth(summed: bool) -> [Self; 2] {
+        let [bandwidth, latency] = if summed { ["bandwidthSum", "latencySum"] } else { ["bandwidth", "latency"] };
+        [Self::new(bandwidth, "GB/s", Better::Higher), Self::new(latency, "ns", Better::Lower)]
+    }
+}
+
 impl Point {
     /// Statistics of all the samples taken; `None` if there was none.
     pub fn summarize(&self) -> Option<Summary> {

@@ -8,7 +8,7 @@ use assay_report::{
     plan::{Collective, Operation, Sweep},
 };
 
-use super::{job::Lane, sampler::Sampler};
+use super::{lane::Lane, sampler::Sampler};
 use crate::{
     Result,
     backend::{BufferOf, Capacity, Device, Fabric, Rank, Share},

@@ -8,7 +8,7 @@ use std::iter::repeat_with;
 use assay_report::plan::{Gemm, GemmType};
 
 use super::{
-    job::{Lane, worst},
+    lane::{Lane, worst},
     sampler::{fastest_way, time_batch},
 };
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::job::Lane;
+use super::lane::Lane;
 use crate::{
     Result,
     backend::{Device, Kernel, seeded},

@@ -1,7 +1,7 @@
 //! Device-memory bandwidth: bytes read plus bytes written by a copy.
 
 use super::{
-    job::Lane,
+    lane::Lane,
     patterns::{Checker, buffer_words},
     sampler::{fastest_way, time_batch},
 };

@@ -2,7 +2,7 @@
 
 use assay_report::{Cause, Problem, plan::MemoryTest};
 
-use super::{job::Lane, patterns::Checker};
+use super::{lane::Lane, patterns::Checker};
 use crate::{
     Result,
     backend::{Device, Kernel, Pattern},

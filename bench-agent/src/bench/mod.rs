@@ -3,6 +3,7 @@
 mod collective;
 mod gemm;
 mod job;
+mod lane;
 mod latency;
 mod memory;
 mod memory_test;

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use bytemuck::{cast_slice, pod_read_unaligned};
 
 use super::{
-    job::{Lane, worst},
+    lane::{Lane, worst},
     recorder::Recorder,
 };
 use crate::{

@@ -3,7 +3,8 @@
 use assay_report::Dimensions;
 
 use super::{
-    job::{Job, Lane},
+    job::Job,
+    lane::Lane,
     patterns::{Checker, buffer_words},
     sampler::time_batch,
 };

@@ -8,7 +8,7 @@ use std::{
 
 use assay_report::{Dimensions, plan::Pipeline};
 
-use super::{job::Lane, recorder::Recorder};
+use super::{lane::Lane, recorder::Recorder};
 use crate::{
     Result,
     backend::{Device, Kernel, seeded},

@@ -6,7 +6,7 @@ use assay_report::{
 };
 
 use super::{
-    job::Lane,
+    lane::Lane,
     numa::{self, Unplaced},
     patterns::{Checker, buffer_words},
     sampler::time_batch,

@@ -7,7 +7,7 @@ use nvml_wrapper::{
     Device, Nvml, enum_wrappers::device::Clock, error::NvmlError, sys_exports::field_id::NVML_FI_DEV_C2C_LINK_COUNT,
 };
 
-use super::state;
+use super::state::{self, known};
 
 /// `NVML_AFFINITY_SCOPE_NODE`.
 const SCOPE_NODE: u32 = 0;
@@ -117,24 +117,9 @@ fn max_link(card: &Device<'_>) -> Result<Option<Link>, String> {
     if let [Ok(1..)] = state::integers(card, [NVML_FI_DEV_C2C_LINK_COUNT]) {
         return Ok(None);
     }
-    let read = |reading: Result<u32, NvmlError>| {
-        let value =
-            known(reading).and_then(|value| u8::try_from(value).map_err(|_| format!("the driver says {value}")));
-        value.map_err(|cause| {
-            format!(
-                "does not give its maximum PCIe link ({cause}), so the link is not checked and transfer has no floor"
-            )
-        })
-    };
-    Ok(Some(Link { generation: read(card.max_pcie_link_gen())?, width: read(card.max_pcie_link_width())? }))
-}
-
-/// Some virtual machines give 0 for what they do not know.
-fn known(reading: Result<u32, NvmlError>) -> Result<u32, String> {
-    match reading {
-        Ok(0) => Err("the driver says 0".to_owned()),
-        other => other.map_err(|error| state::cause(&error)),
-    }
+    state::as_link(card.max_pcie_link_gen(), card.max_pcie_link_width()).map(Some).map_err(|cause| {
+        format!("does not give its maximum PCIe link ({cause}), so the link is not checked and transfer has no floor")
+    })
 }
 
 /// A GPU that is as near to several nodes has none of its own.

@@ -48,7 +48,7 @@ impl Notes {
     }
 }
 
-pub fn cause(error: &NvmlError) -> String {
+fn cause(error: &NvmlError) -> String {
     match error {
         NvmlError::NotSupported => "not supported".to_owned(),
         NvmlError::NoPermission => "no permission".to_owned(),
@@ -139,13 +139,20 @@ fn processes(device: &Device<'_>) -> Reading<u16> {
 }
 
 pub fn link(card: &Device<'_>) -> Option<Link> {
-    as_link(card.current_pcie_link_gen(), card.current_pcie_link_width())
+    as_link(card.current_pcie_link_gen(), card.current_pcie_link_width()).ok()
+}
+
+pub fn as_link(generation: Reading<u32>, width: Reading<u32>) -> Result<Link, String> {
+    let small = |value: u32| u8::try_from(value).map_err(|_| format!("the driver says {value}"));
+    Ok(Link { generation: small(known(generation)?)?, width: small(known(width)?)? })
 }
 
 /// Some virtual machines give 0 for what they do not know.
-fn as_link(generation: Reading<u32>, width: Reading<u32>) -> Option<Link> {
-    let known = |reading: Reading<u32>| u8::try_from(reading.ok()?).ok().filter(|value| *value > 0);
-    Some(Link { generation: known(generation)?, width: known(width)? })
+pub fn known(reading: Reading<u32>) -> Result<u32, String> {
+    match reading {
+        Ok(0) => Err("the driver says 0".to_owned()),
+        other => other.map_err(|error| cause(&error)),
+    }
 }
 
 /// A value of any other type is not the counter that was asked for.

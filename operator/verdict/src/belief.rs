@@ -2,10 +2,9 @@
 
 use assay_crds::outcome::{Outcome, Reason};
 use assay_report::{
-    Answer, Backend, BenchmarkResult, Measured, Point, Problem, Report, Series,
+    Answer, Backend, BenchmarkResult, Execution, Measured, Point, Problem, Report, Series,
     hardware::Validity,
     plan::{BackendPolicy, Benchmark, Kind, Sensitivity},
-    readers::Execution,
 };
 
 use crate::saved;

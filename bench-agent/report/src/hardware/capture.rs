@@ -121,7 +121,7 @@ impl Capture {
 
 impl Slowdown {
     /// Whether a speed measured meanwhile is not the card's own.
-    pub fn spoils(self) -> bool {
+    pub(super) fn spoils(self) -> bool {
         matches!(self, Self::SoftwareThermal | Self::HardwareThermal | Self::PowerBrake)
     }
 }

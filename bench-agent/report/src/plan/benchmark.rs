@@ -95,21 +95,22 @@ impl Kind {
 
     /// The metrics that it can report, the headline one first.
     pub fn metrics(&self) -> Vec<Metric> {
-        let metric = |name: &str, unit: &str, better: Better| Metric { name: name.into(), unit: unit.into(), better };
         match self {
-            Self::Gemm(_) => vec![metric("throughput", "TFLOP/s", Better::Higher)],
-            Self::Memory {} | Self::Transfer(_) | Self::Peer {} => vec![metric("bandwidth", "GB/s", Better::Higher)],
-            Self::Collective(_) => vec![metric("busBandwidth", "GB/s", Better::Higher)],
-            Self::Submit {} | Self::Bridge {} => vec![metric("latency", "us", Better::Lower)],
+            Self::Gemm(_) => vec![Metric::new("throughput", "TFLOP/s", Better::Higher)],
+            Self::Memory {} | Self::Transfer(_) | Self::Peer {} => {
+                vec![Metric::new("bandwidth", "GB/s", Better::Higher)]
+            }
+            Self::Collective(_) => vec![Metric::bus_bandwidth()],
+            Self::Submit {} | Self::Bridge {} => vec![Metric::new("latency", "us", Better::Lower)],
             Self::Pipeline(_) => vec![
-                metric("throughput", "tasks/s", Better::Higher),
-                metric("latency", "us", Better::Lower),
-                metric("backlog", "", Better::Lower),
-                metric("successRate", "%", Better::Higher),
-                metric("orderViolations", "", Better::Lower),
+                Metric::new("throughput", "tasks/s", Better::Higher),
+                Metric::new("latency", "us", Better::Lower),
+                Metric::new("backlog", "", Better::Lower),
+                Metric::new("successRate", "%", Better::Higher),
+                Metric::new("orderViolations", "", Better::Lower),
             ],
-            Self::MemoryTest(_) => vec![metric("errors", "", Better::Lower)],
-            Self::Numerics {} => vec![metric("residual", "", Better::Lower)],
+            Self::MemoryTest(_) => vec![Metric::new("errors", "", Better::Lower)],
+            Self::Numerics {} => vec![Metric::new("residual", "", Better::Lower)],
             Self::Command(command) => command.metrics(),
         }
     }

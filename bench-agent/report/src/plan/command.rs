@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Sensitivity;
-use crate::{Better, Metric, schema};
+use crate::{Metric, schema};
 
 /// A program in an image of your own, and how to read what it prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -97,42 +97,13 @@ pub enum MountSource {
     ConfigMap(#[schemars(length(min = 1, max = 253))] String),
 }
 
-/// The place of one execution in a paired comparison.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Launch {
-    /// The side that it measures.
-    pub side: Side,
-    /// Which repeat it is, from 1. The two sides' launches of one repeat are a pair.
-    pub repeat: u16,
-}
-
-/// The sides of a paired comparison.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Side {
-    Reference,
-    Candidate,
-}
-
 impl Command {
     /// The metrics that its format can give, the headline one first.
     pub fn metrics(&self) -> Vec<Metric> {
         match self.format {
-            Format::NcclTests => vec![bus_bandwidth()],
-            Format::Nvbandwidth => [false, true].into_iter().flat_map(nvbandwidth_metrics).collect(),
+            Format::NcclTests => vec![Metric::bus_bandwidth()],
+            Format::Nvbandwidth => [false, true].into_iter().flat_map(Metric::of_nvbandwidth).collect(),
             Format::Json => self.metrics.clone(),
         }
     }
-}
-
-pub(crate) fn bus_bandwidth() -> Metric {
-    Metric { name: "busBandwidth".into(), unit: "GB/s".into(), better: Better::Higher }
-}
-
-/// Bandwidth and latency: of one cell of a matrix, or `summed` over a matrix that the output lacks.
-pub(crate) fn nvbandwidth_metrics(summed: bool) -> [Metric; 2] {
-    [("bandwidth", "GB/s", Better::Higher), ("latency", "ns", Better::Lower)].map(|(name, unit, better)| Metric {
-        name: format!("{name}{}", if summed { "Sum" } else { "" }).into(),
-        unit: unit.into(),
-        better,
-    })
 }

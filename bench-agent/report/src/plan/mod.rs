@@ -3,13 +3,15 @@
 mod benchmark;
 mod collective;
 mod command;
+mod launch;
 mod parameters;
 mod suite;
 
-pub use benchmark::*;
-pub use collective::*;
-pub use command::*;
-pub use parameters::*;
+pub use benchmark::{Benchmark, Kind, Sensitivity};
+pub use collective::{Collective, CollectiveType, Operation, Sweep};
+pub use command::{Command, Format, Mount, MountSource, Variable, VariableSource};
+pub use launch::{Launch, Side};
+pub use parameters::{Gemm, GemmType, MemoryTest, Numa, Pipeline, Transfer};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use suite::Suite;

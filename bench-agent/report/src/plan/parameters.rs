@@ -17,11 +17,6 @@ pub struct Gemm {
     pub size: Option<u32>,
 }
 
-impl Transfer {
-    /// Ends the variants of a GPU that was to use local memory and could not.
-    pub const REMOTE_SUFFIX: &str = "Remote";
-}
-
 impl Gemm {
     /// The size on every GPU that has the memory for it.
     pub const DEFAULT_SIZE: u32 = 8192;
@@ -51,6 +46,11 @@ pub struct Transfer {
     /// Whether the host's buffer is on the GPU's own NUMA node or on another.
     #[serde(default)]
     pub numa: Numa,
+}
+
+impl Transfer {
+    /// Ends the variants of a GPU that was to use local memory and could not.
+    pub const REMOTE_SUFFIX: &str = "Remote";
 }
 
 /// Where host memory is, as seen from a GPU.

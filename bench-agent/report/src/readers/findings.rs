@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Display};
 
-use super::Execution;
-use crate::{Answer, Cause, Dimensions, Finite, Label, Measured, Metric, Point, Problem, Series};
+use crate::{Answer, Cause, Dimensions, Execution, Finite, Label, Measured, Metric, Point, Problem, Series};
 
 const MAX_POINTS: usize = 4096;
 const MAX_SIZES: usize = 1024;

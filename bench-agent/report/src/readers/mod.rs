@@ -7,7 +7,6 @@
 //! A reader makes one pass. Output that is not whole gives a problem that names the line, beside what was read before.
 
 mod documents;
-mod execution;
 mod findings;
 mod metrics;
 mod nccl;
@@ -16,7 +15,6 @@ mod prefix;
 #[cfg(test)]
 mod tests;
 
-pub use execution::Execution;
 use findings::{Findings, unreadable};
 
 use crate::{

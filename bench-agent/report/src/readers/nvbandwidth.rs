@@ -7,7 +7,7 @@ use super::{
     findings::{failed, unreadable},
     prefix::Prefix,
 };
-use crate::{Dimensions, Problem, plan::nvbandwidth_metrics};
+use crate::{Dimensions, Metric, Problem};
 
 /// Rows of cells; `None` is N/A.
 type Matrix = Vec<Vec<Option<f64>>>;
@@ -23,6 +23,11 @@ fn cell(line: usize, cell: &str) -> Result<Option<f64>, Problem> {
         .transpose()
 }
 
+fn metric(case: &str, summed: bool) -> Metric {
+    let [bandwidth, latency] = Metric::of_nvbandwidth(summed);
+    if case.contains("latency") { latency } else { bandwidth }
+}
+
 /// A matrix of one row has a figure for each GPU, and any other a figure for each pair.
 fn record(line: usize, name: &str, matrix: &Matrix, findings: &mut Findings) -> Result<(), Problem> {
     if matrix.iter().flatten().all(Option::is_none) {
@@ -31,7 +36,7 @@ fn record(line: usize, name: &str, matrix: &Matrix, findings: &mut Findings) -> 
     if matrix.iter().any(|row| row.len() != matrix[0].len()) {
         return Err(unreadable(line, format!("the rows of {name} differ in length")));
     }
-    let metric = &nvbandwidth_metrics(false)[usize::from(name.contains("latency"))];
+    let metric = &metric(name, false);
     for (cells, row) in matrix.iter().zip(0..=u16::MAX) {
         for (value, column) in cells.iter().zip(0..=u16::MAX).filter_map(|(cell, column)| Some(((*cell)?, column))) {
             let (gpu, peer) = if matrix.len() == 1 { (column, None) } else { (row, Some(column)) };
@@ -145,14 +150,8 @@ impl Reader {
             if self.announced {
                 return Err(unreadable(line, format!("{name} has no matrix")));
             }
-            let metric = &nvbandwidth_metrics(true)[usize::from(name.contains("latency"))];
-            return findings.add(
-                line,
-                metric,
-                Dimensions { variant: Some(name.into()), ..Dimensions::default() },
-                None,
-                sum,
-            );
+            let dimensions = Dimensions { variant: Some(name.into()), ..Dimensions::default() };
+            return findings.add(line, &metric(name, true), dimensions, None, sum);
         };
         let cells = || matrix.iter().flatten().flatten();
         let total: f64 = cells().sum();

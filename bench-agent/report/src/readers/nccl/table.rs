@@ -1,7 +1,7 @@
 //! One collective's rows, and the bus bandwidths that follow from them.
 
 use super::super::{Findings, unreadable};
-use crate::{Dimensions, Problem, plan::bus_bandwidth};
+use crate::{Dimensions, Metric, Problem};
 
 /// A number, and how far rounding can have moved it.
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +56,7 @@ impl Table {
         }
         *known = self.ranks.or(*known);
 
-        let (metric, factor) = (bus_bandwidth(), self.bus_factor());
+        let (metric, factor) = (Metric::bus_bandwidth(), self.bus_factor());
         self.rows.iter().filter(|row| row.size > 0).try_for_each(|row| {
             let dimensions = Dimensions {
                 variant: Some(self.variant(row).into()),

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::{Answer, decode_text};
+use crate::{Answer, Execution, decode_text};
 
 const SAMPLES: [(Format, &str); 6] = [
     (Format::NcclTests, nccl::TABLE),
