@@ -46,7 +46,9 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, gemm: &Gemm) -> Result<()> {
     let point = lane.sampler(1).rate(2.0 * (size as f64).powi(3) / 1e12, capacity.sample_time, |count| {
         let took = time_batch(device, count, |call| device.multiply(&product, way, &outputs[call % outputs.len()]))?;
         let checksums = drain(device, &outputs[..count.min(outputs.len())], &sums)?;
-        lane.count_wrong("products that differ", checksums.iter().filter(|sum| **sum != checked).count() as u64);
+        // A checksum of 0 was not computed, and must not pass for being equal to another such.
+        let differing = checksums.iter().filter(|sum| **sum != checked || **sum == 0);
+        lane.count_wrong("products that differ", differing.count() as u64);
         Ok(took)
     })?;
     lane.report(None, point);

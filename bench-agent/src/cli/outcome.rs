@@ -28,10 +28,10 @@ impl Outcome {
         self.failures.extend(wrong.map(|answer| format!("{name}: {}", describe(answer))));
         let (policy, note) = (&report.plan.hardware, validity_note.as_deref().unwrap_or_default());
         match (&measured.problem, validity) {
-            (Some(problem), _) => self.gaps.push(format!("{name}: {problem}")),
             (_, Validity::Invalid) if policy.fail_on_throttle == Some(true) => {
                 self.failures.push(format!("{name}: {note}"))
             }
+            (Some(problem), _) => self.gaps.push(format!("{name}: {problem}")),
             (_, Validity::Valid | Validity::NotApplicable) => {}
             (_, Validity::Sampled) if !policy.require_counters => {}
             _ => self.gaps.push(format!("{name} is not believed: {note}")),

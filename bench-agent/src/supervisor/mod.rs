@@ -32,7 +32,7 @@ pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark))
     report.environment = hardware::environment();
     let watch = match find_gpus(&mut report, scope, epoch) {
         Ok(watch) => Some(watch),
-        Err(problem) if may_fall_back(&report, &problem) => {
+        Err(problem) if may_fall_back(&report, scope, &problem) => {
             report.warnings.push(format!("the CPU stood in, which says nothing of any GPU: {problem}").into());
             None
         }
@@ -71,8 +71,9 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
 }
 
 /// The CPU stands in for GPUs that are not there, never for ones that are broken.
-fn may_fall_back(report: &Report, problem: &Problem) -> bool {
-    let were_promised = report.plan.allocation.is_some() && report.environment.driver_version.is_some();
+fn may_fall_back(report: &Report, scope: &Scope, problem: &Problem) -> bool {
+    let were_promised =
+        (report.plan.allocation.is_some() || scope.names_a_gpu()) && report.environment.driver_version.is_some();
     let are_absent = problem.cause == Cause::NoDevice && report.faults.is_empty() && !were_promised;
     are_absent && report.plan.backend_policy == BackendPolicy::AllowFallback
 }

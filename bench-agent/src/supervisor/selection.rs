@@ -19,6 +19,13 @@ pub struct Scope {
     pub given: Option<String>,
 }
 
+impl Scope {
+    /// An empty list and `-1` are how CUDA is told to hide every GPU.
+    pub fn names_a_gpu(&self) -> bool {
+        self.only.iter().flatten().any(|name| !matches!(name.trim(), "" | "-1"))
+    }
+}
+
 /// The faults stand even where there is nothing to measure.
 pub fn select(allocation: Option<Allocation>, scope: &Scope, inventory: &Inventory) -> (Vec<Fault>, Result<Vec<Gpu>>) {
     let missing = |what: &String| {

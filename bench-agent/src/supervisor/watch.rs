@@ -1,6 +1,7 @@
 //! Watches the GPUs from before the first benchmark until after the last.
 
 use std::{
+    cmp,
     collections::BTreeMap,
     mem, thread,
     time::{Duration, Instant},
@@ -77,7 +78,7 @@ impl Watch {
         for _ in 0..LINK_LOOKS {
             let Some(link) = self.monitor.link(gpu) else { break };
             let best = self.links.entry(gpu).or_insert(link);
-            *best = Link { generation: best.generation.max(link.generation), width: best.width.max(link.width) };
+            *best = cmp::max_by_key(*best, link, |link| (link.reaches(expected), link.generation, link.width));
             if best.reaches(expected) {
                 break;
             }
@@ -108,6 +109,7 @@ impl Watch {
             }
         }
         report.faults.extend(hardware::faults(&report.plan.hardware, gpus, &before, &after));
+        report.problem = hardware::silence(gpus, &before, &after);
         report.warnings.extend(self.warnings.into_iter().chain(hardware::blind_spots(gpus, &before, &after)));
         report.hardware = Some(Record { admission: self.admitted.admission(), before, after });
     }

@@ -26,8 +26,9 @@ static std::string driver() { return node::text("driver", "580.95.05"); }
 #define OWN(device) \
   ANY(device);      \
   if (node::slices() && device->slice < 0) return NVML_ERROR_NO_PERMISSION
-#define ANY(device)                           \
-  RULE(started, "nvmlInit came first");       \
+#define ANY(device)                                     \
+  RULE(started, "nvmlInit came first");                 \
+  if (device->began("mute")) return NVML_ERROR_UNKNOWN; \
   if (device->began("lost")) return NVML_ERROR_GPU_IS_LOST
 
 template <typename T, typename Value>
@@ -90,12 +91,20 @@ nvmlReturn_t nvmlDeviceGetTemperatureThreshold(nvmlDevice_t device, nvmlTemperat
 
 nvmlReturn_t nvmlDeviceGetMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) { CARD(device); return device->has("no_max_link") ? NVML_ERROR_NOT_SUPPORTED : give(generation, 5); }
 nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* width) { CARD(device); return give(width, 16); }
-nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* width) { CARD(device); return give(width, device->has("narrow_link") ? 8 : 16); }
+
+// A link that flaps is by turns fast and narrow, and slow and wide.
+static bool flapped = false;
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* width) {
+  CARD(device);
+  return give(width, device->has("narrow_link") || (device->has("flapping_link") && !flapped) ? 8 : 16);
+}
 
 // An idle link drops to the first generation.
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* generation) {
   CARD(device);
-  return give(generation, !node::has_mark(device->gpu, "copying") ? 1 : device->has("slow_link") ? 3 : 5);
+  flapped = device->has("flapping_link") && !flapped;
+  return give(generation, !node::has_mark(device->gpu, "copying") ? 1 : device->has("slow_link") || flapped ? 3 : 5);
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {

@@ -68,6 +68,23 @@ fn without_a_driver_it_says_so_and_falls_back_only_when_allowed() {
 }
 
 #[test]
+fn the_cpu_stands_in_for_gpus_that_are_hidden_and_not_for_one_that_is_named() {
+    let machine = Machine::with("gpu1.absent=1");
+    assert_says(&run(&machine, "--allow-fallback -b submit --gpus 1"), 2, "GPU 1 cannot be reached");
+    for hidden in ["", "-1"] {
+        let mut agent = machine.agent();
+        agent.args(["run", "--allow-fallback", "--warmup=0s", "-bsubmit"]).env("CUDA_VISIBLE_DEVICES", hidden);
+        assert_says(&finish(&mut agent), 0, "the CPU stood in");
+    }
+}
+
+#[test]
+fn throttling_fails_a_burn_in_that_also_met_an_error() {
+    let machine = Machine::with("gpu0.throttle=power_brake,gpu1.fault=error,gpu1.in=copy");
+    assert_says(&run(&machine, "-b memory --fail-on-throttle"), 1, "failed: memory: GPU 0 was under power brake");
+}
+
+#[test]
 fn mistaken_flags_are_explained() {
     let machine = Machine::with("");
     assert_says(&run(&machine, "-b gemm -b gemm:dtype=fp8"), 2, "two benchmarks are named gemm");

@@ -106,6 +106,7 @@ fn a_downtrained_link_fails_unless_the_node_is_built_so() {
     let transfer = |settings: &str, policy: Value| under(settings, json!(["transfer"]), policy);
     assert_judged(&transfer("gpu1.narrow_link=1", json!({})), Fail, Reason::LinkDegraded, "Gen5 x8 under load");
     assert_judged(&transfer("gpu1.slow_link=1", json!({})), Fail, Reason::LinkDegraded, "GPU 1 (GPU-f00d0001");
+    assert_judged(&transfer("gpu1.flapping_link=1", json!({})), Fail, Reason::LinkDegraded, "Gen5 x8 under load");
     assert_passes(&transfer("gpu1.narrow_link=1", json!({"linkWidth": 8})));
     assert_passes(&transfer("gpu1.narrow_link=1,gpu1.c2c=1", json!({})));
 }
@@ -116,6 +117,12 @@ fn faults_of_memory_fail() {
     assert_judged(&numerics("gpu1.ecc_error=1"), Fail, Reason::EccErrors, "GPU 1");
     assert_judged(&numerics("gpu0.remap_pending=1"), Fail, Reason::RowRemap, "awaits remapping");
     assert_judged(&numerics("gpu0.remap_failed=1"), Fail, Reason::RowRemap, "Replace it");
+}
+
+#[test]
+fn right_answers_do_not_pass_a_gpu_that_stopped_answering() {
+    let report = measure("gpu1.mute=1", json!(["numerics"]));
+    assert_judged(&report, NoVerdict, Reason::DeviceError, "000) could not be checked for faults after the run");
 }
 
 #[test]

@@ -53,6 +53,7 @@ fn a_nan_is_a_wrong_result() {
 #[test]
 fn work_that_was_silently_skipped_does_not_pass() {
     assert_caught("gemm", "fault=skip,in=gemm,after=drain", "products that differ");
+    assert_caught("gemm", "fault=skip,in=drain,always=1", "products that differ");
     assert_caught("memoryTest", "fault=skip,in=compare", "stored words");
     assert_caught("submit", "fault=skip,in=advance", "launch count");
     assert_caught("numerics", "fault=skip,in=path_integral,always=1", "pathSplit");

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Capture, GpuState, Policy};
-use crate::{Gpu, Text};
+use crate::{Cause, Gpu, Problem, Text};
 
 /// A fault of the hardware, which fails the node whatever was measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +59,23 @@ pub fn blind_spots(gpus: &[Gpu], before: &Capture, after: &Capture) -> Vec<Text>
         blind("row remapping", |_, after| after.remap_pending.is_none() || after.remap_failed.is_none()),
     ];
     spots.into_iter().flatten().collect()
+}
+
+/// A GPU that stopped answering may hide a fault that arose during the run, so nothing that it measured is believed.
+pub fn silence(gpus: &[Gpu], before: &Capture, after: &Capture) -> Option<Problem> {
+    let fault_readings =
+        |state: &GpuState| [state.ecc_errors.is_some(), state.remap_pending.is_some(), state.remap_failed.is_some()];
+    let (gpu, _, after) = pairs(gpus, before, after).find(|(_, before, after)| {
+        let says_less = fault_readings(before).into_iter().zip(fault_readings(after)).any(|(then, now)| then && !now);
+        let says_nothing = after.celsius.is_none() && after.used_mib.is_none() && after.slowdowns.is_none();
+        (says_less || says_nothing) && !after.lost
+    })?;
+    let cause = after.unread.as_ref().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    let message = format!(
+        "GPU {} ({}) could not be checked for faults after the run{cause}. Look for Xid errors in the kernel log",
+        gpu.index, gpu.uuid
+    );
+    Some(Problem::new(Cause::DeviceError, message))
 }
 
 fn pairs<'a>(
@@ -134,5 +151,15 @@ mod tests {
         let (before, after) = (healthy(0, |state| state.ecc_errors = None), healthy(1, |_| {}));
         assert_eq!(faults(&Policy::default(), &gpus(), &before, &after), []);
         assert_eq!(blind_spots(&gpus(), &before, &after), ["ECC errors could not be checked on GPU 0"]);
+    }
+
+    #[test]
+    fn a_gpu_that_stops_answering_is_not_one_that_never_had_ecc() {
+        let silent = |before: &Capture, after: &Capture| silence(&gpus(), before, after).is_some();
+        let (whole, no_ecc) = (healthy(0, |_| {}), healthy(0, |state| state.ecc_errors = None));
+        let (no_remap, mute) =
+            (healthy(0, |state| state.remap_failed = None), healthy(0, |state| *state = GpuState::default()));
+        assert!(silent(&whole, &no_ecc) && silent(&no_ecc, &no_remap) && silent(&mute, &mute));
+        assert!(!silent(&whole, &whole) && !silent(&no_ecc, &no_ecc) && !silent(&no_ecc, &whole));
     }
 }

@@ -14,7 +14,7 @@ mod validity;
 
 pub use admission::{Admitted, admit};
 pub use capture::{Capture, Counters, GpuState, Link, Slowdown};
-pub use faults::{Fault, FaultKind, blind_spots, faults};
+pub use faults::{Fault, FaultKind, blind_spots, faults, silence};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use validity::{Polls, Validity, Watched, counts_throttling};
