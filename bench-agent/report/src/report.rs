@@ -186,3 +186,16 @@ impl Report {
         self.results.iter_mut().flat_map(|result| &mut result.measured.series).flat_map(|series| &mut series.points)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_right_up_to_its_gate_on_either_side() {
+        let is_right =
+            |error: f64| Answer { name: "sum".into(), gpu: None, error: Finite::new(error), gate: 2.into() }.is_right();
+        assert_eq!([0.0, 2.0, -2.0].map(is_right), [true; 3]);
+        assert_eq!([2.001, -2.001, f64::NAN, f64::INFINITY].map(is_right), [false; 4]);
+    }
+}

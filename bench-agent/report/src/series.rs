@@ -144,4 +144,10 @@ mod tests {
         point.thin(0);
         assert_eq!((point.samples.len(), point.summarize()), (0, whole));
     }
+
+    #[test]
+    fn a_summary_of_no_samples_is_no_measurement() {
+        let summary = Summary::of(&[Finite::from(5)]).map(|summary| Summary { count: 0, ..summary });
+        assert_eq!(Point { summary, ..Point::default() }.summarize(), None);
+    }
 }

@@ -103,3 +103,18 @@ fn energy_error((frame, power): (&[u32], &[u32])) -> f64 {
 fn values(words: &[u32]) -> impl Iterator<Item = f64> {
     words.iter().map(|word| f32::from_bits(*word).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ring_is_wrong_if_it_lost_mass_or_stopped_early() {
+        let ring = [1_f32.to_bits(); RING_CELLS];
+        let is_wrong = |first_cell: f32, time: f32| {
+            let advanced = [&[first_cell.to_bits()], &ring[1..], &[time.to_bits()]].concat();
+            mass_error((&ring, &advanced)) > RESIDUALS[2].1
+        };
+        assert!(!is_wrong(1.0, RING_TIME) && is_wrong(0.99, RING_TIME) && is_wrong(1.0, 0.99 * RING_TIME));
+    }
+}

@@ -110,6 +110,15 @@ mod tests {
     }
 
     #[test]
+    fn fewer_slices_than_were_given_are_not_measured() {
+        let mut inventory = two_gpus();
+        inventory.gpus.iter_mut().for_each(|gpu| gpu.mig_profile = Some("1g.10gb".into()));
+        let (faults, gpus) =
+            select(Some(Allocation { count: 3, ..Allocation::default() }), &Scope::default(), &inventory);
+        assert_eq!((faults.len(), gpus.unwrap_err().cause), (0, Cause::NoDevice));
+    }
+
+    #[test]
     fn gpus_are_named_by_index_or_uuid() {
         let indexes = |names: &[&str]| {
             let gpus = named(&two_gpus().gpus, &names.iter().map(|name| (*name).into()).collect::<Vec<String>>());

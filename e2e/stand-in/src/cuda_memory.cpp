@@ -51,7 +51,9 @@ static size_t release(char* base, bool pinned) {
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *total = node::memory_bytes();
-  return *free = *total - device::current()->allocated, CUDA_SUCCESS;
+  *free = *total - device::current()->allocated;
+  if (node::has(device::current()->gpu, "overstates_free")) *free *= 2;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {

@@ -58,6 +58,13 @@ fn the_exit_status_tells_a_failure_from_a_gap() {
 }
 
 #[test]
+fn polling_is_believed_unless_counters_are_required() {
+    let old = Machine::with("gpus=1,driver=570.86.15");
+    assert_says(&run(&old, "-b submit"), 0, "");
+    assert_says(&run(&old, "-b submit --require-counters"), 2, "submit is not believed");
+}
+
+#[test]
 fn without_a_driver_it_says_so_and_falls_back_only_when_allowed() {
     let machine = Machine::with("").without("libnvidia-ml.so.1");
     assert_says(&run(&machine, ""), 2, "no NVIDIA driver");

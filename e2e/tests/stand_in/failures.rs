@@ -96,6 +96,12 @@ fn work_that_does_not_fit_says_so() {
 }
 
 #[test]
+fn a_memory_test_that_gets_too_little_memory_does_not_pass() {
+    let report = measure("gpus=1,gpu0.overstates_free=1", json!(["memoryTest"]));
+    assert_judged(&report, NoVerdict, Reason::DeviceError, "MiB could be allocated");
+}
+
+#[test]
 fn an_error_in_a_collective_names_the_rank_s_gpu() {
     for work in ["collective", "compare_share"] {
         let report = measure(&format!("gpu1.fault=error,gpu1.in={work}"), json!(["collective"]));

@@ -60,6 +60,14 @@ fn driver_570_is_sampled() {
 }
 
 #[test]
+fn each_reason_that_is_active_at_the_start_refuses() {
+    for reason in ["software_thermal", "hardware_thermal", "power_brake"] {
+        let report = memory(&format!("gpus=1,gpu0.throttle={reason},gpu0.from_start=1"));
+        assert_judged(&report, NoVerdict, Reason::HardwareRefused, &reason.replace('_', " "));
+    }
+}
+
+#[test]
 fn power_capping_is_recorded_and_harmless() {
     let report = memory("gpu0.throttle=power_cap");
     assert_passes(&report);
@@ -132,6 +140,13 @@ fn a_missing_gpu_fails_and_the_cpu_does_not_hide_it() {
         assert_judged(&Machine::with(settings).measure(&given_three), Fail, Reason::MissingGpus, words);
     }
     assert_judged(&measure("gpu0.absent=1", json!(["numerics"])), Fail, Reason::MissingGpus, "GPU 0 cannot be reached");
+}
+
+#[test]
+fn the_cpu_does_not_stand_in_for_a_share_of_a_gpu_that_is_not_there() {
+    let given = json!({"allocation": {"count": 1, "sharing": "TimeSlicing"}, "backendPolicy": "AllowFallback"});
+    let report = Machine::with("gpus=0").measure(&plan(json!(["numerics"]), given));
+    assert_judged(&report, NoVerdict, Reason::NoDevice, "shows no GPU");
 }
 
 #[test]

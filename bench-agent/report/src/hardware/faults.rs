@@ -162,4 +162,19 @@ mod tests {
         assert!(silent(&whole, &no_ecc) && silent(&no_ecc, &no_remap) && silent(&mute, &mute));
         assert!(!silent(&whole, &whole) && !silent(&no_ecc, &no_ecc) && !silent(&no_ecc, &whole));
     }
+
+    #[test]
+    fn a_fault_at_the_start_stands_though_it_is_gone_at_the_end() {
+        let at_first = |change: fn(&mut GpuState)| {
+            faults(&Policy::default(), &gpus(), &healthy(0, change), &healthy(1, |_| {})).pop().map(|fault| fault.kind)
+        };
+        assert_eq!(at_first(|state| state.remap_pending = Some(true)), Some(FaultKind::RowRemap));
+        assert_eq!(at_first(|state| state.lost = true), Some(FaultKind::MissingGpus));
+    }
+
+    #[test]
+    fn unread_row_remapping_is_named() {
+        let unread = healthy(0, |state| state.remap_failed = None);
+        assert_eq!(blind_spots(&gpus(), &unread, &unread), ["row remapping could not be checked on GPU 0"]);
+    }
 }

@@ -187,6 +187,24 @@ mod tests {
         assert_eq!(Watched::default().validity(NEW).0, Validity::Unknown);
     }
 
+    #[test]
+    fn each_of_the_three_reasons_spoils_a_poll() {
+        for reason in [Slowdown::SoftwareThermal, Slowdown::HardwareThermal, Slowdown::PowerBrake] {
+            assert_eq!(watched([None; 3], &[Some(&[reason])], [None; 3]).validity(OLD).0, Validity::Invalid);
+        }
+    }
+
+    #[test]
+    fn the_worst_gpu_decides() {
+        let beside_one_not_read_again = |poll: Option<&[Slowdown]>| {
+            let mut watched = watched([None; 3], &[poll], [None; 3]);
+            watched.before.gpus.push(GpuState { gpu: 1, ..GpuState::default() });
+            watched.validity(OLD).0
+        };
+        assert_eq!(beside_one_not_read_again(CLEAR), Validity::Unknown);
+        assert_eq!(beside_one_not_read_again(Some(&[Slowdown::PowerBrake])), Validity::Invalid);
+    }
+
     fn counters() -> impl Strategy<Value = [Option<u64>; 3]> {
         prop::array::uniform3(prop_oneof![1 => Just(None), 6 => Just(Some(1)), 1 => Just(Some(2))])
     }

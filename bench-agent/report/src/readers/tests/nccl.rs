@@ -126,6 +126,17 @@ fn each_damage_is_named_with_its_line_even_before_a_sound_table() {
 }
 
 #[test]
+fn a_wrong_value_is_kept_after_any_number_of_right_tables() {
+    let text = TABLE.repeat(70) + &TABLE.replace("0 OK", "4 FAILED");
+    assert_eq!(wrong(&read_as(NcclTests, &text)).len(), 1);
+}
+
+#[test]
+fn a_footer_that_counts_wrong_values_is_not_ok() {
+    assert!(problem(NcclTests, &TABLE.replace("0 OK", "4 OK")).contains("neither 0 OK nor FAILED"));
+}
+
+#[test]
 fn a_sweep_past_the_bound_is_refused() {
     let rows: String = (1..=1025).map(|size| format!("{size} 1 int8 1.00 1.00 1.00 0\n")).collect();
     assert!(problem(NcclTests, &bare("time algbw busbw #wrong", &rows)).contains("1024 sizes in one sweep"));
