@@ -79,6 +79,13 @@ pub struct Point {
     pub summary: Option<Summary>,
 }
 
+impl Better {
+    /// A change, with the sign that makes worse positive.
+    pub fn worsening(self, change: f64) -> f64 {
+        if self == Self::Higher { -change } else { change }
+    }
+}
+
 impl Metric {
     pub(crate) fn new(name: &str, unit: &str, better: Better) -> Self {
         Self { name: name.into(), unit: unit.into(), better }
