@@ -27,7 +27,7 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, lane: &'a Lane<'a>, collective: &Collec
     let devices = each_rank(fabric, lane, |_, gpu| fabric.open(gpu))?;
     let capacity = each_rank(fabric, lane, |rank, _| devices[rank].capacity())?[0];
     let mut sizes = collective.sizes();
-    if collective.sizes.is_empty() {
+    if sizes == Collective::default().sizes() {
         sizes.retain(|size| *size as usize <= capacity.total_bytes / 8);
     }
     let (group, library) = fabric.join(&devices)?;

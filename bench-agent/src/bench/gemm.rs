@@ -25,7 +25,9 @@ const MOST_OUTPUTS: usize = 128;
 
 pub fn run<D: Device>(lane: &Lane<'_>, device: &D, gemm: &Gemm) -> Result<()> {
     let capacity = device.capacity()?;
-    let size = gemm.size.map_or(capacity.gemm_size, |size| size as usize).min(capacity.largest_gemm_size);
+    // The default shrinks to fit a small device, whether or not the plan writes it out.
+    let chosen = gemm.size.filter(|size| *size != Gemm::DEFAULT_SIZE);
+    let size = chosen.map_or(capacity.gemm_size, |size| size as usize).min(capacity.largest_gemm_size);
     let Some(Planned { product, ways, engine }) = device.plan_product(gemm.dtype, size, lane.seed())? else {
         lane.job.not_applicable(&format!("the GPU has no {} arithmetic", gemm.dtype));
         return Ok(());

@@ -1,5 +1,7 @@
 //! The parameters of the collective benchmark. Names are those of nccl-tests, so that the two can be compared.
 
+use std::collections::BTreeSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -25,7 +27,7 @@ pub struct Collective {
 }
 
 /// A collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Operation {
     AllReduce,
@@ -37,7 +39,7 @@ pub enum Operation {
 }
 
 /// The data types of a collective.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CollectiveType {
     Float,
@@ -55,13 +57,10 @@ pub struct Sweep {
 
 impl Collective {
     pub fn sweeps(&self) -> Vec<Sweep> {
-        use {CollectiveType::*, Operation::*};
-        let operations = [AllReduce, AllGather, ReduceScatter, Broadcast, AllToAll].into_iter();
-        let dtypes = if self.dtypes.is_empty() { &[Float] } else { &self.dtypes[..] };
         let mut sweeps = Vec::new();
-        for operation in operations.filter(|each| self.operations.is_empty() || self.operations.contains(each)) {
-            let wanted = if operation == AllToAll { Some(false) } else { self.in_place };
-            for dtype in [Float, Half, Bfloat16].into_iter().filter(|each| dtypes.contains(each)) {
+        for operation in self.operations() {
+            let wanted = if operation == Operation::AllToAll { Some(false) } else { self.in_place };
+            for dtype in self.dtypes() {
                 let places = [false, true].into_iter().filter(|each| wanted.is_none_or(|wanted| wanted == *each));
                 sweeps.extend(places.map(|in_place| Sweep { operation, dtype, in_place }));
             }
@@ -69,12 +68,26 @@ impl Collective {
         sweeps
     }
 
+    pub(super) fn operations(&self) -> Vec<Operation> {
+        use Operation::*;
+        each_once(&self.operations, [AllReduce, AllGather, ReduceScatter, Broadcast, AllToAll])
+    }
+
+    pub(super) fn dtypes(&self) -> Vec<CollectiveType> {
+        each_once(&self.dtypes, [CollectiveType::Float])
+    }
+
     /// Smallest first, each once.
     pub fn sizes(&self) -> Vec<u64> {
-        if self.sizes.is_empty() {
-            return (10..=30).step_by(2).map(|power| 1 << power).collect();
-        }
-        std::collections::BTreeSet::from_iter(self.sizes.iter().copied()).into_iter().collect()
+        each_once(&self.sizes, (10..=30).step_by(2).map(|power| 1 << power))
+    }
+}
+
+fn each_once<T: Copy + Ord>(listed: &[T], default: impl IntoIterator<Item = T>) -> Vec<T> {
+    if listed.is_empty() {
+        Vec::from_iter(default)
+    } else {
+        Vec::from_iter(BTreeSet::from_iter(listed.iter().copied()))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the agent is asked to do.
 
 mod benchmark;
+mod canonical;
 mod collective;
 mod command;
 mod launch;
