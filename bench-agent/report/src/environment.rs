@@ -46,9 +46,9 @@ pub struct Gpu {
     /// Its memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_mib: Option<u32>,
-    /// The theoretical bandwidth of the whole card's memory in GB/s, from its highest clock and its bus.
+    /// The theoretical bandwidth of the whole card's memory, from its highest clock and its bus.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory_bandwidth: Option<Finite>,
+    pub memory_gigabytes_per_second: Option<Finite>,
     /// The best PCIe link of this card in this slot; absent also where the host is attached by NVLink-C2C.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_link: Option<Link>,

@@ -95,6 +95,9 @@ pub struct Measured {
     /// The work that was done, where its size follows from the device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workload: Option<Label>,
+    /// The library that did the work, with its version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub library: Option<Label>,
     /// How a command's program ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub execution: Option<Execution>,
@@ -133,8 +136,8 @@ pub enum Cause {
     MissingLibrary,
     HardwareRefused,
     SharedGpu,
-    TimedOut,
-    Crashed,
+    BenchmarkTimedOut,
+    BenchmarkCrashed,
     DeviceError,
     UntrustedTiming,
     CommandFailed,

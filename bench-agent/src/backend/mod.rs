@@ -96,8 +96,8 @@ pub struct Planned<P> {
     pub product: P,
     /// In how many ways it can be computed.
     pub ways: usize,
-    /// What computes it.
-    pub engine: String,
+    /// The library that computes it, if one does.
+    pub library: Option<String>,
 }
 
 /// The size of a device, from which benchmarks take the size of their work.

@@ -31,7 +31,8 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, lane: &'a Lane<'a>, collective: &Collec
         sizes.retain(|size| *size as usize <= capacity.total_bytes / 8);
     }
     let (group, library) = fabric.join(&devices)?;
-    lane.job.describe(format!("{} ranks, {library}", devices.len()));
+    lane.job.describe(format!("{} ranks", devices.len()));
+    lane.job.name_library(library);
     let words = 2 * devices.len() * chunk_words(sizes.last().copied().unwrap_or(0), devices.len());
     let buffers = each_rank(fabric, lane, |rank, _| devices[rank].allocate(words))?;
     let (team, sweeps) = (Team { fabric, lane, group, devices, buffers, capacity }, collective.sweeps());

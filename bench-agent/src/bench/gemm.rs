@@ -28,11 +28,14 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, gemm: &Gemm) -> Result<()> {
     // The default shrinks to fit a small device, whether or not the plan writes it out.
     let chosen = gemm.size.filter(|size| *size != Gemm::DEFAULT_SIZE);
     let size = chosen.map_or(capacity.gemm_size, |size| size as usize).min(capacity.largest_gemm_size);
-    let Some(Planned { product, ways, engine }) = device.plan_product(gemm.dtype, size, lane.seed())? else {
+    let Some(Planned { product, ways, library }) = device.plan_product(gemm.dtype, size, lane.seed())? else {
         lane.job.not_applicable(&format!("the GPU has no {} arithmetic", gemm.dtype));
         return Ok(());
     };
-    lane.job.describe(format!("{}, size {size}, {engine}", gemm.dtype));
+    lane.job.describe(format!("{}, size {size}", gemm.dtype));
+    if let Some(library) = library {
+        lane.job.name_library(library);
+    }
     let words = size * size / Output::of(gemm.dtype).per_word();
     let count = (capacity.free_bytes / 8 / (4 * words)).clamp(1, MOST_OUTPUTS);
     let outputs = repeat_with(|| device.allocate(words)).take(count).collect::<Result<Vec<D::Buffer>>>()?;

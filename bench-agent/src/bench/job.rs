@@ -68,6 +68,10 @@ impl Job<'_> {
         self.reporter.send(Event::Workload(workload.into()));
     }
 
+    pub fn name_library(&self, library: String) {
+        self.reporter.send(Event::Library(library.into()));
+    }
+
     pub fn not_applicable(&self, why: &str) {
         self.reporter.send(Event::NotApplicable(why.into()));
     }

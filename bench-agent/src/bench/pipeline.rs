@@ -42,7 +42,7 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, pipeline: &Pipeline) -> Resul
             success_rate.push(100.0 * (done.len() as u64 - wrong) as f64 / f64::from(pipeline.tasks))?;
             order_violations.push(misplaced as f64)
         })?;
-        let variant = pipeline.ramp.then(|| format!("{count} stream{}", if *count == 1 { "" } else { "s" }).into());
+        let variant = pipeline.ramp.then(|| format!("streams{count}").into());
         for (metric, recorder) in recorders.into_iter().enumerate() {
             let dimensions = Dimensions { variant: variant.clone(), ..Dimensions::default() };
             lane.report_series(metric, dimensions, vec![recorder.finish()]);

@@ -52,9 +52,9 @@ fn place(lane: &Lane<'_>, numa: Numa) -> Result<Option<&'static str>> {
         (Err(Unplaced::NotAllowed), Numa::Local) => {
             lane.warn(
                 "no processor of its NUMA node may be used, so transfers went through remote memory. They have no \
-                 floor, and their variants end in Remote",
+                 floor, and their variants end in Misplaced",
             );
-            return Ok(Some(Transfer::REMOTE_SUFFIX));
+            return Ok(Some(Transfer::MISPLACED_SUFFIX));
         }
         (Err(Unplaced::NoChoice), Numa::Remote) => {
             lane.job.not_applicable("no NUMA node is known to be remote from the GPU");

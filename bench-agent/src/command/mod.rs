@@ -63,12 +63,14 @@ fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &
     let stopped = match finished.end {
         End::Exited(0) => None,
         End::Exited(code) => Some(Problem::new(Cause::CommandFailed, format!("{program} exited with {code}{detail}"))),
-        End::Killed(signal) => Some(Problem::new(Cause::Crashed, format!("{program} was ended by {signal}{detail}"))),
+        End::Killed(signal) => {
+            Some(Problem::new(Cause::BenchmarkCrashed, format!("{program} was ended by {signal}{detail}")))
+        }
         End::Flooded => Some(readers::too_large()),
         End::TimedOut => {
             let timeout = assay_report::Duration::from(timeout);
             let message = format!("{program} was stopped after {timeout}. Raise its timeout if it was not hung.");
-            Some(Problem::new(Cause::TimedOut, message))
+            Some(Problem::new(Cause::BenchmarkTimedOut, message))
         }
     };
     if let Some(problem) = &mut measured.problem {

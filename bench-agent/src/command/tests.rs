@@ -36,7 +36,7 @@ fn a_healthy_program_gives_its_numbers_and_no_tail() {
 fn a_failure_does_not_hide_what_was_printed() {
     for (end, cause, code, message) in [
         ("exit 3", Cause::CommandFailed, 3, "sh exited with 3: out of luck"),
-        ("kill -KILL $$", Cause::Crashed, 137, "sh was ended by SIGKILL: out of luck"),
+        ("kill -KILL $$", Cause::BenchmarkCrashed, 137, "sh was ended by SIGKILL: out of luck"),
     ] {
         let measured = shell(&format!("{PRINT}; echo out of luck >&2; {end}"));
         assert_eq!((rate(&measured), measured.problem), (5.0, Some(Problem::new(cause, message))));
@@ -56,7 +56,7 @@ fn a_missing_program_and_a_silent_one_are_problems() {
 #[test]
 fn nothing_outlives_a_timeout_or_an_exit() {
     for (end, timeout, cause) in
-        [("wait", Duration::from_secs(3), Cause::TimedOut), ("exit 1", LONG_ENOUGH, Cause::CommandFailed)]
+        [("wait", Duration::from_secs(3), Cause::BenchmarkTimedOut), ("exit 1", LONG_ENOUGH, Cause::CommandFailed)]
     {
         // One child drops the mark and one leaves the group; neither heeds SIGTERM.
         let script = format!("trap '' TERM; env -i sleep 600 & echo $!; setsid sleep 600 & echo $!; {end}");

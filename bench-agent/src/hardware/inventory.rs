@@ -57,8 +57,11 @@ impl Inventory {
 
     fn add(&mut self, first_index: u16, card: Arc<Device<'static>>) -> Result<(), NvmlError> {
         let (bandwidth, link) = (memory_bandwidth(&card), max_link(&card));
-        let whole =
-            Gpu { memory_bandwidth: bandwidth.clone().ok(), max_link: link.clone().ok().flatten(), ..describe(&card)? };
+        let whole = Gpu {
+            memory_gigabytes_per_second: bandwidth.clone().ok(),
+            max_link: link.clone().ok().flatten(),
+            ..describe(&card)?
+        };
         let is_split = match card.mig_mode() {
             Err(NvmlError::NotSupported | NvmlError::NoPermission) => false,
             mode => mode?.current == 1,

@@ -20,6 +20,7 @@ impl Findings {
             Event::Workload(workload) => {
                 self.measured.workload = self.measured.workload.take().into_iter().chain([workload]).min()
             }
+            Event::Library(library) => self.measured.library = Some(library),
             Event::Series(series) => self.measured.series.push(series),
             Event::Answer(answer) => self.keep_worst(answer),
             Event::NotApplicable(why) => self.measured.not_applicable = Some(why),
@@ -38,13 +39,13 @@ impl Findings {
         };
         let advice = format!("{remedy}; otherwise look for Xid errors in the kernel log");
         let message = format!("still running{} after {limit}, and was stopped; {advice}", self.place());
-        self.add_problem(Problem::new(Cause::TimedOut, message));
+        self.add_problem(Problem::new(Cause::BenchmarkTimedOut, message));
     }
 
     pub fn crashed(&mut self, status: &str) {
         let hint = if status.contains("SIGKILL") { "; it may have run out of host memory" } else { "" };
         let message = format!("the measuring process ended{} with {status}{hint}", self.place());
-        self.add_problem(Problem::new(Cause::Crashed, message));
+        self.add_problem(Problem::new(Cause::BenchmarkCrashed, message));
     }
 
     /// Adds what the worker printed to the problem, since libraries explain their errors there.

@@ -157,5 +157,5 @@ fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
 }
 
 fn crashed(message: &str) -> Problem {
-    Problem::new(Cause::Crashed, message)
+    Problem::new(Cause::BenchmarkCrashed, message)
 }

@@ -36,6 +36,7 @@ pub enum Event {
     /// The GPU's PCIe link is under load, and stays so until the supervisor has read it.
     LinkBusy(u16),
     Workload(Label),
+    Library(Label),
     Series(Series),
     Answer(Answer),
     NotApplicable(Text),

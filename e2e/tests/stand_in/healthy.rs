@@ -80,7 +80,8 @@ fn the_real_cublaslt_takes_the_descriptors_of_every_type() {
     let report = Machine::with(&settings).measure(&plan(gemms().into(), json!({"sampling": once()})));
     for result in &report.results {
         assert_eq!(result.measured.problem, None);
-        assert_eq!(result.measured.workload.as_deref(), Some(&*format!("{}, size 96, cuBLASLt 12.0.1", result.name)));
+        assert_eq!(result.measured.workload.as_deref(), Some(&*format!("{}, size 96", result.name)));
+        assert_eq!(result.measured.library.as_deref(), Some("cuBLASLt 12.0.1"));
     }
 }
 
@@ -139,7 +140,7 @@ fn a_ramp_has_a_stage_for_each_doubling_and_a_flood_loses_tasks() {
     let report = measure("gpus=1", json!([{"name": "flood", "pipeline": flood}]));
     let rates = report.results[0].measured.series.iter().filter(|series| series.metric.name == "successRate");
     let stages: Vec<String> = rates.clone().map(|series| series.dimensions.to_string()).collect();
-    assert_eq!(stages, ["GPU 0 1 stream", "GPU 0 2 streams", "GPU 0 3 streams"]);
+    assert_eq!(stages, ["GPU 0 streams1", "GPU 0 streams2", "GPU 0 streams3"]);
     assert!(rates.flat_map(|series| &series.points[0].samples).all(|percent| (1.0..50.0).contains(&percent.get())));
 }
 

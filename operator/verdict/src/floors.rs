@@ -26,10 +26,10 @@ pub fn floor(believed: &Believed<'_>, series: &Series) -> Option<Finite> {
     if !is_whole || report.backend != Some(Backend::Device) {
         return None;
     }
-    let went_remote = series.dimensions.variant.as_ref().is_some_and(|name| name.ends_with(Transfer::REMOTE_SUFFIX));
+    let went_remote = series.dimensions.variant.as_ref().is_some_and(|name| name.ends_with(Transfer::MISPLACED_SUFFIX));
     let rated = match &benchmark.kind {
         Kind::Gemm(gemm) => rated_gemm(gpu, gemm)?,
-        Kind::Memory {} => gpu.memory_bandwidth?.get(),
+        Kind::Memory {} => gpu.memory_gigabytes_per_second?.get(),
         Kind::Transfer(transfer) if transfer.numa == Numa::Local && !went_remote => {
             report.plan.hardware.expected_link(gpu.max_link?).gigabytes_per_second()?
         }
@@ -83,7 +83,7 @@ mod tests {
             "environment": {"gpus": [{
                 "index": 0, "uuid": "GPU-0", "model": "NVIDIA H100 80GB HBM3", "migProfile": null,
                 "powerLimitWatts": 700, "defaultPowerLimitWatts": 700,
-                "memoryBandwidth": 3352, "maxLink": {"generation": 5, "width": 16},
+                "memoryGigabytesPerSecond": 3352, "maxLink": {"generation": 5, "width": 16},
             }]},
         });
         *report.pointer_mut(pointer).unwrap() = value;
@@ -129,6 +129,6 @@ mod tests {
     #[test]
     fn a_transfer_that_got_no_local_memory_has_none() {
         let of = |variant| floor_of_variant(json!({"transfer": {}}), Some(variant), "/agentVersion", json!("1"));
-        assert_eq!([of("hostToDevice"), of("hostToDeviceRemote")], [Some(34.65), None]);
+        assert_eq!([of("hostToDevice"), of("hostToDeviceMisplaced")], [Some(34.65), None]);
     }
 }

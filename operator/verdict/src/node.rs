@@ -211,7 +211,8 @@ mod tests {
 
     #[test]
     fn doubt_in_one_benchmark_does_not_hide_a_miss_in_another() {
-        let crash = |report: &mut Value| report["results"][1]["problem"] = json!({"cause": "Crashed", "message": "x"});
+        let crash =
+            |report: &mut Value| report["results"][1]["problem"] = json!({"cause": "BenchmarkCrashed", "message": "x"});
         assert_eq!(judge(gemm_at_least("900 TFLOP/s"), crash).1, Reason::BudgetMissed);
         assert_eq!(judge(gemm_at_least("1 TFLOP/s"), crash).1, Reason::BenchmarkCrashed);
     }
@@ -220,7 +221,7 @@ mod tests {
     fn a_crash_is_not_hidden_by_throttling_and_a_miss_says_that_it_hides_one() {
         let both = |report: &mut Value| {
             report["results"][0]["validity"] = json!("Invalid");
-            report["results"][1]["problem"] = json!({"cause": "Crashed", "message": "x"});
+            report["results"][1]["problem"] = json!({"cause": "BenchmarkCrashed", "message": "x"});
         };
         assert_eq!(judge(gemm_at_least("1 TFLOP/s"), both).1, Reason::BenchmarkCrashed);
         let slow = criteria(gemm_at_least("900 TFLOP/s"));

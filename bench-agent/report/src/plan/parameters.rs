@@ -50,7 +50,7 @@ pub struct Transfer {
 
 impl Transfer {
     /// Ends the variants of a GPU that was to use local memory and could not.
-    pub const REMOTE_SUFFIX: &str = "Remote";
+    pub const MISPLACED_SUFFIX: &str = "Misplaced";
 }
 
 /// Where host memory is, as seen from a GPU.

@@ -109,7 +109,7 @@ impl Device for Cpu {
     fn plan_product(&self, dtype: GemmType, size: usize, seed: u32) -> Result<Option<Planned<Product>>> {
         let inputs = (0..2 * size * size).map(|index| seeded::element(dtype, seed, index as u64)).collect();
         let product = Product { size, inputs, output: seeded::Output::of(dtype) };
-        Ok(Some(Planned { product, ways: 1, engine: "one CPU core".into() }))
+        Ok(Some(Planned { product, ways: 1, library: None }))
     }
 
     fn multiply(&self, product: &Product, _: usize, output: &Words) -> Result<()> {

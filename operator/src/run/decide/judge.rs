@@ -127,7 +127,8 @@ mod tests {
         };
         assert_eq!([reason(step(1, &[90; 8])), reason(step(1, &[50; 8]))], [None, Some(Reason::Regression)]);
         let mut crashed = step(1, &[90; 8]);
-        crashed.report.results[0].measured.problem = Some(assay_report::Problem::new(assay_report::Cause::Crashed, ""));
+        crashed.report.results[0].measured.problem =
+            Some(assay_report::Problem::new(assay_report::Cause::BenchmarkCrashed, ""));
         assert_eq!(reason(crashed), Some(Reason::BenchmarkCrashed));
     }
 

@@ -56,7 +56,7 @@ impl Product {
         let algorithms = matmul.candidates(4 * workspace.words)?;
         let output_words = size * size / Output::of(dtype).per_word();
         let product = Self { inputs, workspace, output_words, algorithms, matmul }.without_refused_ways(stream)?;
-        Ok(Some(Planned { ways: product.algorithms.len(), engine: product.matmul.library(), product }))
+        Ok(Some(Planned { ways: product.algorithms.len(), library: Some(product.matmul.library()), product }))
     }
 
     /// The library may offer an algorithm that it then refuses to launch.

@@ -57,7 +57,7 @@ fn folding_keeps_the_first_pair_and_what_went_wrong() {
         |_, _, _| 1.0,
         |_, repeat, report| {
             if repeat > 4 {
-                report["results"][0]["problem"] = json!({"cause": "Crashed", "message": "x"});
+                report["results"][0]["problem"] = json!({"cause": "BenchmarkCrashed", "message": "x"});
             }
         },
     );
