@@ -29,7 +29,7 @@ pub struct Report {
     /// What did the work; absent if nothing could.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<Backend>,
-    /// Why no benchmark could run, or none is believed.
+    /// Why no benchmark could run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
     /// The GPUs and software.

@@ -19,7 +19,21 @@ use crate::{
 const BUFFER_BYTES: usize = 128 << 20;
 
 pub fn run<D: Device>(lane: &Lane<'_>, device: &D, transfer: &Transfer) -> Result<()> {
-    let Some(suffix) = place(lane, transfer.numa)? else { return Ok(()) };
+    let target = lane.job.targets.iter().find(|target| Some(target.index) == lane.gpu);
+    let suffix = match placement(transfer.numa, numa::place(transfer.numa, target.and_then(|gpu| gpu.numa_node)))? {
+        Placement::AsAsked => "",
+        Placement::Misplaced => {
+            lane.warn(
+                "no processor of its NUMA node may be used, so transfers went through remote memory. They have no \
+                 floor, and their variants end in Misplaced",
+            );
+            Transfer::MISPLACED_SUFFIX
+        }
+        Placement::Nowhere => {
+            lane.job.not_applicable("no NUMA node is known to be remote from the GPU");
+            return Ok(());
+        }
+    };
     let capacity = device.capacity()?;
     let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(lane.seed(), 0));
     let (mut host, buffer, checker) = (device.pin(words)?, device.allocate(words)?, Checker::new(device)?);
@@ -44,26 +58,36 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, transfer: &Transfer) -> Resul
     Ok(())
 }
 
-/// Moves the thread to where its memory should be, and gives the end of its variants; `None` if there is no such place.
-fn place(lane: &Lane<'_>, numa: Numa) -> Result<Option<&'static str>> {
-    let target = lane.job.targets.iter().find(|target| Some(target.index) == lane.gpu);
-    match (numa::place(numa, target.and_then(|target| target.numa_node)), numa) {
-        (Ok(()), _) | (Err(Unplaced::NoChoice), Numa::Local) => {}
-        (Err(Unplaced::NotAllowed), Numa::Local) => {
-            lane.warn(
-                "no processor of its NUMA node may be used, so transfers went through remote memory. They have no \
-                 floor, and their variants end in Misplaced",
-            );
-            return Ok(Some(Transfer::MISPLACED_SUFFIX));
-        }
-        (Err(Unplaced::NoChoice), Numa::Remote) => {
-            lane.job.not_applicable("no NUMA node is known to be remote from the GPU");
-            return Ok(None);
-        }
+/// Where the host's buffer will be.
+#[derive(Debug, PartialEq)]
+enum Placement {
+    AsAsked,
+    Misplaced,
+    Nowhere,
+}
+
+fn placement(wanted: Numa, placed: std::result::Result<(), Unplaced>) -> Result<Placement> {
+    match (placed, wanted) {
+        (Ok(()), _) | (Err(Unplaced::NoChoice), Numa::Local) => Ok(Placement::AsAsked),
+        (Err(Unplaced::NotAllowed), Numa::Local) => Ok(Placement::Misplaced),
+        (Err(Unplaced::NoChoice), Numa::Remote) => Ok(Placement::Nowhere),
         (Err(Unplaced::NotAllowed), Numa::Remote) => {
             let message = "no processor of another NUMA node may be used; do not pin the agent to one node";
-            return Err(Problem::new(Cause::DeviceError, message));
+            Err(Problem::new(Cause::DeviceError, message))
         }
     }
-    Ok(Some(""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Placement::*, *};
+
+    #[test]
+    fn memory_is_never_passed_off_as_being_where_it_is_not() {
+        let each = |wanted: Numa| {
+            [Ok(()), Err(Unplaced::NoChoice), Err(Unplaced::NotAllowed)].map(|placed| placement(wanted, placed).ok())
+        };
+        assert_eq!(each(Numa::Local), [Some(AsAsked), Some(AsAsked), Some(Misplaced)]);
+        assert_eq!(each(Numa::Remote), [Some(AsAsked), Some(Nowhere), None]);
+    }
 }

@@ -99,14 +99,15 @@ fn within<T: Send + 'static>(patience: Duration, question: impl FnOnce() -> T + 
     answer.recv_timeout(patience).ok()
 }
 
+/// What [`discover`] says on a machine that has no trace of a driver.
+pub fn not_installed() -> Problem {
+    let advice = "Install the driver; a container also needs the NVIDIA runtime and a GPU of its own";
+    Problem::new(Cause::NoDevice, format!("no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded. {advice}"))
+}
+
 fn unavailable(error: NvmlError) -> Problem {
     let (cause, message) = match error {
-        NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => (
-            Cause::NoDevice,
-            "no NVIDIA driver: libnvidia-ml.so.1 cannot be loaded. Install the driver; a container also needs the \
-             NVIDIA runtime and a GPU of its own"
-                .into(),
-        ),
+        NvmlError::LibloadingError(_) | NvmlError::LibraryNotFound => return not_installed(),
         NvmlError::DriverNotLoaded => {
             (Cause::NoDevice, "no NVIDIA driver: its kernel module is not loaded. Run modprobe nvidia".into())
         }

@@ -72,8 +72,9 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
 
 /// The CPU stands in for GPUs that are not there, never for ones that are broken.
 fn may_fall_back(report: &Report, scope: &Scope, problem: &Problem) -> bool {
-    let were_promised =
-        (report.plan.allocation.is_some() || scope.names_a_gpu()) && report.environment.driver_version.is_some();
+    let were_given = report.plan.allocation.is_some_and(|allocation| allocation.count > 0) || scope.names_a_gpu();
+    // A test cluster may offer GPUs that it does not have, and then has no driver at all.
+    let were_promised = were_given && *problem != hardware::not_installed();
     let are_absent = problem.cause == Cause::NoDevice && report.faults.is_empty() && !were_promised;
     are_absent && report.plan.backend_policy == BackendPolicy::AllowFallback
 }

@@ -10,6 +10,7 @@ use std::{
 use assay_report::{
     Problem, Report, Text,
     hardware::{self, Admitted, Capture, GpuState, Link, Record, Slowdown, Validity, Watched},
+    plan::{Kind, Plan},
 };
 
 use crate::hardware::Monitor;
@@ -85,9 +86,6 @@ impl Watch {
             thread::sleep(POLL_EVERY);
             self.poll();
         }
-        if !self.links.contains_key(&gpu) {
-            self.warnings.push(format!("the PCIe link of GPU {gpu} could not be read under load").into());
-        }
     }
 
     /// The validity that the benchmark has if it measures speed.
@@ -101,6 +99,7 @@ impl Watch {
 
     /// Must come after the last of the agent's own processes has left the GPUs.
     pub fn finish(mut self, report: &mut Report) {
+        self.warnings.extend(self.unread_links(&report.plan));
         let (before, mut after, gpus) = (self.first, self.monitor.capture(), &report.environment.gpus);
         after.gpus.iter_mut().for_each(|state| state.link_under_load = self.links.get(&state.gpu).copied());
         for (before, after) in before.gpus.iter().zip(&after.gpus) {
@@ -109,9 +108,22 @@ impl Watch {
             }
         }
         report.faults.extend(hardware::faults(&report.plan.hardware, gpus, &before, &after));
-        report.problem = hardware::silence(gpus, &before, &after);
+        // On the last result alone, so that a budget that an earlier benchmark missed still fails the node.
+        if let Some(last) = report.results.iter_mut().rfind(|result| result.measured.not_applicable.is_none()) {
+            last.measured.problem = last.measured.problem.take().or_else(|| hardware::silence(gpus, &before, &after));
+        }
         report.warnings.extend(self.warnings.into_iter().chain(hardware::blind_spots(gpus, &before, &after)));
         report.hardware = Some(Record { admission: self.admitted.admission(), before, after });
+    }
+
+    /// A plan of commands alone is one step of a pod, and leaves the links to the step of built-in benchmarks.
+    fn unread_links(&self, plan: &Plan) -> Option<Text> {
+        let unread = self.expected_links.keys().filter(|gpu| !self.links.contains_key(gpu));
+        let names: Vec<String> = unread.map(u16::to_string).collect();
+        let has_built_in = plan.benchmarks.iter().any(|benchmark| !matches!(benchmark.kind, Kind::Command(_)));
+        (has_built_in && !names.is_empty()).then(|| {
+            format!("the PCIe link was not checked on GPU {}; it is read during transfer", names.join(", ")).into()
+        })
     }
 
     pub fn poll(&mut self) {

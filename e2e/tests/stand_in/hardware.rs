@@ -120,6 +120,11 @@ fn a_downtrained_link_fails_unless_the_node_is_built_so() {
 }
 
 #[test]
+fn a_link_that_was_never_under_load_is_warned_of() {
+    assert_warns(&memory("gpu0.c2c=1,gpu1.narrow_link=1"), "the PCIe link was not checked on GPU 1;");
+}
+
+#[test]
 fn faults_of_memory_fail() {
     let numerics = |settings: &str| measure(settings, json!(["numerics"]));
     assert_judged(&numerics("gpu1.ecc_error=1"), Fail, Reason::EccErrors, "GPU 1");
@@ -131,6 +136,7 @@ fn faults_of_memory_fail() {
 fn right_answers_do_not_pass_a_gpu_that_stopped_answering() {
     let report = measure("gpu1.mute=1", json!(["numerics"]));
     assert_judged(&report, NoVerdict, Reason::DeviceError, "000) could not be checked for faults after the run");
+    assert_eq!(report.problem, None);
 }
 
 #[test]
@@ -143,10 +149,12 @@ fn a_missing_gpu_fails_and_the_cpu_does_not_hide_it() {
 }
 
 #[test]
-fn the_cpu_does_not_stand_in_for_a_share_of_a_gpu_that_is_not_there() {
+fn the_cpu_stands_in_for_a_gpu_that_was_given_only_where_no_driver_is_installed() {
     let given = json!({"allocation": {"count": 1, "sharing": "TimeSlicing"}, "backendPolicy": "AllowFallback"});
-    let report = Machine::with("gpus=0").measure(&plan(json!(["numerics"]), given));
-    assert_judged(&report, NoVerdict, Reason::NoDevice, "shows no GPU");
+    let on = |machine: Machine| machine.measure(&plan(json!(["numerics"]), given.clone()));
+    assert_judged(&on(Machine::with("gpus=0")), NoVerdict, Reason::NoDevice, "shows no GPU");
+    assert_judged(&on(Machine::with("nvml_init_error=9")), NoVerdict, Reason::NoDevice, "module is not loaded");
+    assert_judged(&on(Machine::with("").without("libnvidia-ml.so.1")), Pass, Reason::PassedOnFallback, "");
 }
 
 #[test]

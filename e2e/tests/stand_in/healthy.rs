@@ -110,6 +110,13 @@ fn what_cannot_apply_is_listed_as_such() {
 }
 
 #[test]
+fn the_fallback_has_no_remote_memory() {
+    let remote = json!([{"name": "remote", "transfer": {"numa": "Remote"}}]);
+    let report = Machine::with("gpus=0").measure(&plan(remote, json!({"backendPolicy": "AllowFallback"})));
+    assert!(is_not_applicable(&report, "remote"));
+}
+
+#[test]
 fn a_pair_without_peer_access_is_measured_and_labelled() {
     let report =
         Machine::with("gpus=3,gpu2.no_peer_access=1").measure(&plan(json!(["peer"]), json!({"sampling": once()})));

@@ -61,7 +61,7 @@ pub fn blind_spots(gpus: &[Gpu], before: &Capture, after: &Capture) -> Vec<Text>
     spots.into_iter().flatten().collect()
 }
 
-/// A GPU that stopped answering may hide a fault that arose during the run, so nothing that it measured is believed.
+/// A GPU that stopped answering may hide a fault that arose during the run, so it cannot pass.
 pub fn silence(gpus: &[Gpu], before: &Capture, after: &Capture) -> Option<Problem> {
     let fault_readings =
         |state: &GpuState| [state.ecc_errors.is_some(), state.remap_pending.is_some(), state.remap_failed.is_some()];
