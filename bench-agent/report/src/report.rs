@@ -192,7 +192,21 @@ impl Report {
 
 #[cfg(test)]
 mod tests {
+    use std::{env, fs, path::Path};
+
     use super::*;
+
+    /// With `WRITE_SCHEMA` set, it first writes the file anew.
+    #[test]
+    fn the_published_schema_is_current() {
+        let path = Path::new(&env::var_os("CARGO_MANIFEST_DIR").unwrap()).join("../../docs/report.schema.json");
+        let schema = schemars::schema_for!(Report);
+        if env::var_os("WRITE_SCHEMA").is_some() {
+            fs::write(&path, serde_json::to_string_pretty(&schema).unwrap() + "\n").unwrap();
+        }
+        let published: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        assert!(published == schema.to_value(), "run: WRITE_SCHEMA=1 cargo test -p assay-report published_schema");
+    }
 
     #[test]
     fn an_answer_is_right_up_to_its_gate_on_either_side() {
