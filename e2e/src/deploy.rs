@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::tools::poll;
+use crate::wait::poll;
 use crate::{Cluster, Image, Run, binary, repository};
 
 pub const OPERATOR_IMAGE: &str = concat!("localhost/gpu-assay/operator:", env!("CARGO_PKG_VERSION"));

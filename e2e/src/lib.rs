@@ -12,13 +12,17 @@
 
 mod cluster;
 mod deploy;
+pub mod faults;
 mod harness;
 mod image;
 mod inside;
 pub mod monitoring;
+pub mod objects;
 mod replicas;
+pub mod runs;
 pub mod stand_in;
 mod tools;
+mod wait;
 mod workspace;
 
 pub use cluster::{Cluster, Lifetime, NODE_IP, NODES, Outage, Write, keep};
@@ -27,6 +31,6 @@ pub use harness::{Needs, Node, Test};
 pub use image::Image;
 pub use inside::init;
 pub use monitoring::Monitoring;
-pub use replicas::Replica;
+pub use replicas::{Replica, page};
 pub use tools::{Run, tool};
 pub use workspace::{binary, repository};

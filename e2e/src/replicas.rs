@@ -11,7 +11,7 @@ use kube::core::ObjectList;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use crate::tools::poll;
+use crate::wait::poll;
 use crate::{Cluster, OPERATOR_NAMESPACE, RELEASE};
 
 const SELECTOR: &str = "--selector=app.kubernetes.io/component=operator";
@@ -80,15 +80,9 @@ impl Replica {
         Ok(kill(self.process()?, signal)?)
     }
 
-    /// The body of a page that answers with 200, such as `/metrics`.
+    /// One of its pages, such as `/metrics`.
     pub fn get(&self, path: &str) -> Result<String> {
-        let mut stream: TcpStream = self.cluster.connect(self.address)?;
-        stream.set_read_timeout(Some(Duration::from_secs(3)))?;
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response)?;
-        ensure!(response.split(' ').nth(1) == Some("200"), "{response}");
-        Ok(response.split_once("\r\n\r\n").context("no body")?.1.to_owned())
+        page(self.cluster.connect(self.address)?, path)
     }
 
     pub fn leads(&self) -> Result<bool> {
@@ -116,4 +110,14 @@ impl Replica {
         };
         ids.map(Pid::from_raw).find(is_it).with_context(|| format!("this container of {} has ended", self.name))
     }
+}
+
+/// The body of an HTTP page that answers with 200.
+pub fn page(mut stream: TcpStream, path: &str) -> Result<String> {
+    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response)?;
+    ensure!(response.split(' ').nth(1) == Some("200"), "{response}");
+    Ok(response.split_once("\r\n\r\n").context("no body")?.1.to_owned())
 }

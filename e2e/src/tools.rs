@@ -4,7 +4,6 @@ use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
@@ -21,17 +20,6 @@ fn search_path() -> OsString {
     let cache = variable("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
     let installed = cache.join("gpu-assay/tools/bin").into_os_string();
     [installed, variable("PATH").unwrap_or_default(), "/usr/sbin:/sbin".into()].join(OsStr::new(":"))
-}
-
-/// Repeats `check` until it passes, for code that has no runtime to wait in.
-pub(crate) fn poll<T>(what: &str, mut check: impl FnMut() -> Result<T>) -> Result<T> {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    loop {
-        match check() {
-            Err(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(250)),
-            outcome => return outcome.with_context(|| format!("waiting for {what}")),
-        }
-    }
 }
 
 /// Runs a command to its end.

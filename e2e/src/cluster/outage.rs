@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use super::Cluster;
-use crate::tools::poll;
+use crate::wait::poll;
 
 /// Process 1 kills the service, and does not start it again, while this file exists.
 pub(crate) fn outage_file(service: &str) -> String {

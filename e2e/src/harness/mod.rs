@@ -3,7 +3,6 @@
 mod lease;
 mod namespace;
 mod node;
-mod wait;
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -13,7 +12,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
 use serde_json::json;
 
-use crate::{Cluster, Lifetime, Run, binary, repository};
+use crate::{Cluster, Lifetime, Run, binary, repository, wait};
 use lease::Lease;
 pub use lease::Needs;
 pub use node::Node;
@@ -69,10 +68,25 @@ impl Test {
         self.cluster.command("kubectl").args(["--namespace", &self.namespace]).args(args).run()
     }
 
+    /// As [`Test::kubectl`], with `manifests` as the file to read.
+    pub fn kubectl_on(&self, args: &[&str], manifests: &str) -> Result<String> {
+        self.cluster
+            .command("kubectl")
+            .args(["--namespace", &self.namespace])
+            .args(args)
+            .arg("-f=-")
+            .run_with(manifests)
+    }
+
     /// Applies manifests in the test's namespace. The error holds the API server's words.
-    pub fn apply(&self, yaml: &str) -> Result<String> {
-        let args = ["--namespace", &self.namespace, "apply", "--server-side", "--force-conflicts", "-f", "-"];
-        self.cluster.command("kubectl").args(args).run_with(yaml)
+    pub fn apply(&self, manifests: &str) -> Result<String> {
+        self.kubectl_on(&["apply", "--server-side", "--force-conflicts"], manifests)
+    }
+
+    /// Limits how many of a resource, such as `pods`, the namespace may have. The ResourceQuota is named `quota`.
+    pub fn limit(&self, resource: &str, count: u32) -> Result<()> {
+        self.kubectl(&["create", "quota", "quota", &format!("--hard={resource}={count}")])?;
+        self.kubectl(&["wait", "--for=jsonpath={.status.used}", "--timeout=2m", "quota/quota"]).map(drop)
     }
 
     /// Repeats `check` until it returns `Ok`, for up to two minutes. Its error should say what it saw.

@@ -5,8 +5,8 @@ use k8s_openapi::api::core::v1::{Namespace, Pod, ServiceAccount};
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, PostParams};
 use kube::{Api, Client, ResourceExt};
 
-use super::wait::{PATIENCE, until};
 use crate::deploy::restricted_namespace;
+use crate::wait::{PATIENCE, until};
 
 /// `e2e/manifests/values.yaml` tells the operator to trust `trusted-1` and so on, up to this.
 const TRUSTED_NAMESPACES: usize = 6;

@@ -9,8 +9,8 @@ use kube::api::{Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::wait::{PATIENCE, until};
 use crate::Cluster;
+use crate::wait::{PATIENCE, until};
 
 /// Whatever changes its labels, annotations, taints, cordon, extended resources or driver folder is undone afterwards.
 pub struct Node {

@@ -12,13 +12,14 @@ mod loader;
 mod serve;
 mod simulator;
 
-use std::{fs, net::SocketAddr, path::PathBuf, process::Stdio, time::Duration};
+use std::{fs, net::SocketAddr, path::PathBuf, process::Stdio};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 pub use api::Api;
 use serde_json::{Value, json};
 pub use serve::serve;
 
+use crate::wait::{PATIENCE, until};
 use crate::{Cluster, NODE_IP, binary, tool};
 
 /// `e2e/manifests/values.yaml` gives the operator this port.
@@ -42,13 +43,13 @@ impl Monitoring {
         server.stdout(Stdio::null()).stderr(log).status()?;
         let api = |port| Api::new(cluster.forward(SocketAddr::new(NODE_IP.parse()?, port))?);
         let monitoring = Self { prometheus: api(PROMETHEUS_PORT)?, alertmanager: api(ALERTMANAGER_PORT)?, folder };
-        for _ in 0..600 {
-            if monitoring.prometheus.is_ready().await && monitoring.alertmanager.is_ready().await {
-                return Ok(monitoring);
-            }
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-        bail!("Prometheus and Alertmanager did not start:\n{}", fs::read_to_string(monitoring.folder.join("log"))?)
+        let both_answer = async || {
+            let ready = monitoring.prometheus.is_ready().await && monitoring.alertmanager.is_ready().await;
+            ensure!(ready, "{}", fs::read_to_string(monitoring.folder.join("log"))?);
+            Ok(())
+        };
+        until(PATIENCE, "Prometheus and Alertmanager", both_answer).await?;
+        Ok(monitoring)
     }
 
     /// Has Prometheus scrape a simulated vLLM server in `namespace`, and one simulated GPU that it holds.

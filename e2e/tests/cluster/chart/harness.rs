@@ -1,17 +1,16 @@
 //! What the other tests rely on the cluster and the harness to do.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use assay_e2e::{BUSYBOX_IMAGE, Image, NODE_IP, Needs, Test};
+use assay_e2e::objects::pod;
+use assay_e2e::{Image, NODE_IP, Needs, Test, page};
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::Api;
 use serde_json::{Value, json};
-
-use super::{get, restricted_pod};
 
 async fn output_of(test: &Test, pod: &str) -> Result<String> {
     test.eventually("the pod to succeed", async || {
@@ -32,8 +31,8 @@ async fn each_node_has_its_own_read_only_driver_folder_and_runs_imported_images(
         std::fs::write(node.driver_folder.join("name"), node.name)?;
         node.set_gpus(2).await?;
         let script = "gnu-cat /usr/local/nvidia/name; grep -o '/nvidia [^ ]* r[ow]' /proc/mounts | tail -c 4";
-        let mut pod = restricted_pod(node.name, node.name, image, script);
-        pod["spec"]["containers"][0]["resources"] = json!({"limits": {"nvidia.com/gpu": 2, "memory": "64Mi"}});
+        let mut pod = pod(node.name, node.name, script, json!({"nvidia.com/gpu": 2, "memory": "64Mi"}));
+        pod["spec"]["containers"][0]["image"] = image.into();
         test.apply(&pod.to_string())?;
     }
     for node in &test.nodes {
@@ -53,13 +52,13 @@ async fn a_pod_reaches_a_host_program_that_the_test_reaches_too() -> Result<()> 
     let mut httpd = httpd.args(["httpd", "-f", "-p", &inner.to_string(), "-h"]).arg(site.path()).spawn()?;
     let outer = test.cluster.forward(inner)?;
     let serves = || {
-        let page = get(outer, "/")?;
+        let page = page(TcpStream::connect(outer)?, "/")?;
         ensure!(page.ends_with("served inside"), "{page}");
         Ok(())
     };
     test.eventually("the server", async || serves()).await?;
 
-    let pod = restricted_pod("client", test.nodes[0].name, BUSYBOX_IMAGE, &format!("wget -qO- http://{inner}/"));
+    let pod = pod("client", test.nodes[0].name, &format!("wget -qO- http://{inner}/"), json!({}));
     test.apply(&pod.to_string())?;
     assert_eq!(output_of(&test, "client").await?, "served inside");
 
@@ -72,7 +71,7 @@ async fn a_pod_reaches_a_host_program_that_the_test_reaches_too() -> Result<()> 
 async fn a_test_namespace_refuses_pods_that_are_not_restricted() -> Result<()> {
     let test = Test::start_trusted(Needs::Api).await?;
     assert!(test.namespace.starts_with("trusted-"));
-    let mut pod = restricted_pod("loose", "none", BUSYBOX_IMAGE, "true");
+    let mut pod = pod("loose", "none", "true", json!({}));
     pod["spec"]["securityContext"] = Value::Null;
     let refusal = test.apply(&pod.to_string()).unwrap_err().to_string();
     assert!(refusal.contains(r#"violates PodSecurity "restricted"#), "{refusal}");

@@ -8,10 +8,8 @@ mod rbac;
 mod teardown;
 mod values;
 
-use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
-
 use anyhow::Result;
+use assay_e2e::{Run, repository, tool};
 use serde_json::{Value, json};
 
 const CHART: &str = "charts/gpu-assay";
@@ -20,31 +18,10 @@ fn documents(yaml: &str) -> Result<Vec<Value>> {
     Ok(assay_crds::yaml::read(yaml.as_bytes())?)
 }
 
-fn restricted_pod(name: &str, node: &str, image: &str, script: &str) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "metadata": {"name": name},
-        "spec": {
-            "nodeSelector": {"kubernetes.io/hostname": node},
-            "restartPolicy": "Never",
-            "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-            "containers": [{
-                "name": "main",
-                "image": image,
-                "command": ["sh", "-c", script],
-                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-            }],
-        },
-    })
-}
-
-/// The whole HTTP response, status line first.
-fn get(address: SocketAddr, path: &str) -> Result<String> {
-    let mut stream = TcpStream::connect(address)?;
-    stream.set_read_timeout(Some(std::time::Duration::from_secs(30)))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response)?;
-    Ok(response)
+/// The objects that Helm makes of `values`. The CRDs are most of the text, and have tests of their own.
+pub fn render(args: &[&str], mut values: Value) -> Result<Vec<Value>> {
+    values["crds"] = json!({"install": false});
+    let mut helm = tool("helm");
+    helm.current_dir(repository()).args(["template", "prod", CHART, "--values=-"]).args(args);
+    documents(&helm.run_with(&values.to_string())?)
 }

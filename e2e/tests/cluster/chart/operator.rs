@@ -1,11 +1,11 @@
 //! The installed operator as its cluster sees it, and the kustomize base.
 
-use std::net::SocketAddr;
+use std::net::{SocketAddr, TcpStream};
 
 use anyhow::{Result, ensure};
-use assay_e2e::{Needs, OPERATOR_NAMESPACE, RELEASE, Run, Test, repository, tool};
+use assay_e2e::{Needs, OPERATOR_NAMESPACE, RELEASE, Run, Test, page, repository, tool};
 
-use super::{documents, get};
+use super::documents;
 
 #[tokio::test]
 async fn the_service_answers_for_health_readiness_and_metrics() -> Result<()> {
@@ -16,8 +16,8 @@ async fn the_service_answers_for_health_readiness_and_metrics() -> Result<()> {
     let service = test.cluster.forward(address)?;
     for (path, ending) in [("/healthz", ""), ("/readyz", ""), ("/metrics", "# EOF\n")] {
         test.eventually(path, async || {
-            let response = get(service, path)?;
-            ensure!(response.split(' ').nth(1) == Some("200") && response.ends_with(ending), "{response}");
+            let body = page(TcpStream::connect(service)?, path)?;
+            ensure!(body.ends_with(ending), "{body}");
             Ok(())
         })
         .await?;

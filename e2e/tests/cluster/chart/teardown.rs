@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use assay_e2e::{BUSYBOX_IMAGE, Cluster, NODES, Needs, Run, Test, binary, tool};
+use assay_e2e::objects::pod;
+use assay_e2e::{Cluster, NODES, Needs, Run, Test, binary, tool};
+use serde_json::json;
 use tempfile::TempDir;
-
-use super::restricted_pod;
 
 /// Where containerd, the kubelet and the network plugins write on an ordinary node.
 const HOST_FOLDERS: [&str; 8] = [
@@ -72,7 +72,7 @@ async fn down_leaves_nothing_of_a_cluster_with_a_running_pod() -> Result<()> {
     let temporary = tempfile::tempdir()?;
     let (mut keeper, cluster) = start_keeper(&temporary)?;
     std::os::unix::fs::symlink(cluster.folder(), temporary.path().join("link"))?;
-    let pod = restricted_pod("sleeper", NODES[0], BUSYBOX_IMAGE, "sleep 1d").to_string();
+    let pod = pod("sleeper", NODES[0], "sleep 1d", json!({})).to_string();
     test.eventually("the pod to be admitted", async || cluster.apply(&pod)).await?;
     cluster.kubectl(&["wait", "--for=condition=Ready", "pod/sleeper", "--timeout=2m"])?;
     let name = name_of(&cluster)?;

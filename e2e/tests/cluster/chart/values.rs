@@ -1,20 +1,15 @@
 //! What the chart makes of its values. These tests need no cluster.
 
 use anyhow::{Context, Result};
-use assay_e2e::{Run, repository, tool};
 use serde_json::{Value, json};
 
-use super::{CHART, documents};
+use super::render;
 
 struct Rendered(Vec<Value>);
 
 impl Rendered {
-    fn with(mut values: Value) -> Result<Self> {
-        // The CRDs are most of the text, and have tests of their own.
-        values["crds"] = json!({"install": false});
-        let mut helm = tool("helm");
-        helm.current_dir(repository()).args(["template", "prod", CHART, "--namespace=platform", "--values=-"]);
-        Ok(Self(documents(&helm.run_with(&values.to_string())?)?))
+    fn with(values: Value) -> Result<Self> {
+        render(&["--namespace=platform"], values).map(Self)
     }
 
     fn object(&self, kind: &str) -> Result<&Value> {

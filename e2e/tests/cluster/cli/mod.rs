@@ -11,6 +11,7 @@ use assay_crds::{
     BenchmarkRun,
     outcome::{Reason, Verdict},
 };
+use assay_e2e::runs::*;
 use assay_e2e::{AGENT_IMAGE, Needs, Test, binary};
 use nix::{
     sys::signal::{Signal, kill},
@@ -18,8 +19,6 @@ use nix::{
 };
 use serde_json::{Value, json};
 use tempfile::TempDir;
-
-use crate::runs::support::*;
 
 /// kubectl, with the plugin and its completion on the path, and a folder to work in.
 struct Shell<'a> {

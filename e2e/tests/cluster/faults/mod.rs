@@ -4,4 +4,3 @@ mod fairness;
 mod namespace;
 mod operator;
 mod reports;
-pub mod support;

@@ -1,12 +1,11 @@
 //! The operator is killed, frozen and stopped.
 
 use anyhow::{Result, ensure};
+use assay_e2e::faults::*;
+use assay_e2e::runs::{finished, resting, running_pod};
 use assay_e2e::{Needs, OPERATOR_NAMESPACE, Test};
 use nix::sys::signal::Signal;
 use serde_json::json;
-
-use super::support::*;
-use crate::runs::support::{finished, resting, running_pod};
 
 #[tokio::test]
 async fn a_leader_that_is_killed_five_times_loses_nothing() -> Result<()> {
@@ -16,7 +15,7 @@ async fn a_leader_that_is_killed_five_times_loses_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_leader_that_wakes_after_its_lease_writes_nothing_and_starts_afresh() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let mut ledger = Ledger::open(&test);
     let (leader, standby) = leader_and_standby(&test).await?;
     let idle = standby.get("/metrics")?;
     assert!(idle.contains("gpuassay_leader 0") && !idle.contains("controller="), "{idle}");
@@ -50,7 +49,7 @@ async fn a_leader_that_wakes_after_its_lease_writes_nothing_and_starts_afresh() 
 #[tokio::test]
 async fn a_leader_that_is_stopped_hands_the_lease_back_and_exits_with_0() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let mut ledger = Ledger::open(&test);
     let (leader, _) = leader_and_standby(&test).await?;
     let lease = |field: &str| {
         test.cluster.kubectl(&[

@@ -4,15 +4,14 @@ use anyhow::{Context, Result};
 use assay_crds::BenchmarkRun;
 use assay_crds::benchmark_report::MAX_REPORT_BYTES;
 use assay_crds::outcome::{Reason, Verdict};
+use assay_e2e::faults::*;
+use assay_e2e::runs::{assert_ends, create, finished, no_pod_is_left, on, record, resting, running_pod, short};
 use assay_e2e::{BUSYBOX_IMAGE, Image, Needs, Test};
 use assay_report::{Finite, Report, transport};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::json;
-
-use super::support::*;
-use crate::runs::support::{assert_ends, create, finished, no_pod_is_left, record, resting, running_pod, short};
 
 async fn report_of(test: &Test, run: &str, node: &str) -> Result<Report> {
     let evidence = record(test, &finished(test, run).await?, node).await?.evidence.context("no evidence")?;
@@ -36,7 +35,7 @@ fn look_alike(real: &Pod, report: &Report) -> Result<Pod> {
 #[tokio::test]
 async fn a_look_alike_pod_with_a_passing_report_is_not_believed() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let (mut ledger, node) = (Ledger::open(&test).await?, test.nodes[0].name);
+    let (mut ledger, node) = (Ledger::open(&test), test.nodes[0].name);
     ledger.start("honest", Expected::Fail, on(node, resting("2s"))).await?;
     let mut forged = report_of(&test, "honest", node).await?;
     for point in
@@ -81,7 +80,7 @@ hand_in
 #[tokio::test]
 async fn an_upgrade_loses_no_run_and_bad_reports_from_its_new_agent_give_no_pass() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let mut ledger = Ledger::open(&test);
     let agent = Image::new("localhost/tests/bad-agent:1")?.busybox()?;
     let agent = agent.program(&assay_e2e::binary("bench-agent")?, "/bench-agent")?;
     test.cluster.import(&agent.entrypoint(&["sh", "-c", BAD_AGENT]))?;

@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use assay_crds::outcome::{Finding, Reason, Verdict};
+use assay_e2e::objects::merge;
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::runs::support::*;
 
 /// The image gate of the guide, as `name`, with a reference that runs at 100.
 fn gate(test: &Test, name: &str, compare: Value) -> Result<()> {

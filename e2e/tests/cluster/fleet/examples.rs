@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use assay_crds::outcome::Reason;
-use assay_e2e::{Needs, Run, Test, repository};
+use assay_e2e::objects::merge;
+use assay_e2e::runs::{create, status_where};
+use assay_e2e::{Needs, Test, repository};
 use serde_json::json;
 
 use super::support::manifests;
-use crate::runs::support::{create, merge, status_where};
 
 fn files(path: PathBuf) -> Result<Vec<PathBuf>> {
     if path.is_file() {
@@ -28,10 +29,7 @@ async fn every_example_is_admitted_and_every_run_among_them_can_be_planned() -> 
             manifests(&file)?.into_iter().filter(|object| object["apiVersion"] == "gpuassay.dev/v1alpha1")
         {
             merge(&mut manifest, json!({"metadata": {"namespace": null}}));
-            let mut kubectl = test.cluster.command("kubectl");
-            kubectl
-                .args(["create", "--namespace", &test.namespace, "--dry-run=server", "-f", "-"])
-                .run_with(&manifest.to_string())
+            test.kubectl_on(&["create", "--dry-run=server"], &manifest.to_string())
                 .with_context(|| file.display().to_string())?;
 
             let Some(spec) = manifest.pointer("/spec/template/spec").or(manifest.get("spec")) else { continue };

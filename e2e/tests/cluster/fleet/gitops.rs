@@ -4,11 +4,12 @@ use std::fs;
 
 use anyhow::{Context, Result};
 use assay_crds::outcome::Verdict;
+use assay_e2e::objects::{merge, object};
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Run, Test, repository, tool};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::runs::support::*;
 
 /// Argo CD's ConfigMap once the component is merged into it.
 fn argocd_settings() -> Result<Value> {
@@ -52,10 +53,6 @@ pub fn health(test: &Test, object: &[&str]) -> Result<String> {
     health_of(&test.kubectl(&[&["get", "-o=json"], object].concat())?)
 }
 
-fn too_slow() -> Value {
-    json!([{"benchmark": "gemm", "metric": "throughput", "min": "600 TFLOP/s"}])
-}
-
 #[test]
 fn argo_cd_has_a_check_for_every_kind() -> Result<()> {
     let settings = argocd_settings()?;
@@ -70,9 +67,7 @@ async fn argo_cd_calls_nothing_healthy_that_is_new_under_way_or_without_a_verdic
     let test = Test::start(Needs::Api).await?;
     let [mut hook] = manifests("config/gitops/argocd/gate.yaml")?.try_into().ok().context("one hook")?;
     merge(&mut hook["spec"]["nodes"], json!({"selector": null, "names": ["no-such-node"], "waitFor": {}}));
-    let mut create = test.cluster.command("kubectl");
-    let new =
-        create.args(["create", "--namespace", &test.namespace, "-o=json", "-f", "-"]).run_with(&hook.to_string())?;
+    let new = test.kubectl_on(&["create", "-o=json"], &hook.to_string())?;
     assert_eq!(health_of(&new)?, "Progressing");
 
     let status = status_where(&test, "gate", "to wait", |status| !status.nodes.is_empty()).await?;
@@ -85,17 +80,14 @@ async fn argo_cd_calls_nothing_healthy_that_is_new_under_way_or_without_a_verdic
 
     for (cron, condition, expected) in [("nightly", "Stalled", "Degraded"), ("@yearly", "Ready", "Healthy")] {
         let spec = json!({"schedule": cron, "template": {"spec": hook["spec"]}});
-        test.apply(&json!({"apiVersion": hook["apiVersion"], "kind": "BenchmarkSchedule", "metadata": {"name": "s"}, "spec": spec}).to_string())?;
+        test.apply(&object("BenchmarkSchedule", "s", spec).to_string())?;
         test.kubectl(&["wait", &format!("--for=condition={condition}"), "--timeout=2m", "bsched/s"])?;
         assert_eq!(health(&test, &["bsched/s"])?, expected);
     }
     for (selector, condition, expected) in [("sum(", "Stalled", "Degraded"), ("errors_total", "Ready", "Healthy")] {
         let spec =
             json!({"objectives": [{"name": "o", "target": 99, "ratio": {"bad": selector, "total": "requests_total"}}]});
-        test.apply(
-            &json!({"apiVersion": hook["apiVersion"], "kind": "TenantSLO", "metadata": {"name": "s"}, "spec": spec})
-                .to_string(),
-        )?;
+        test.apply(&object("TenantSLO", "s", spec).to_string())?;
         test.kubectl(&["wait", &format!("--for=condition={condition}"), "--timeout=2m", "tenantslo/s"])?;
         assert_eq!(health(&test, &["tenantslo/s"])?, expected);
     }

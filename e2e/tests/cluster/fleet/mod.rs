@@ -5,4 +5,4 @@ mod examples;
 mod gitops;
 mod node_actions;
 mod schedules;
-mod support;
+pub mod support;

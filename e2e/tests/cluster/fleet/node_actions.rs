@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use assay_crds::outcome::{Reason, Verdict};
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, OPERATOR_NAMESPACE, Test};
 use serde_json::json;
 
 use super::{gitops::health, support::*};
-use crate::runs::support::*;
 
 /// Waits until each node has this verdict label and these taints, as `label:key`.
 async fn marks(test: &Test, expected: [&str; 2]) -> Result<()> {
@@ -62,17 +62,16 @@ async fn other_runs_never_speak_for_a_node(test: &Test) -> Result<()> {
     run("one-gpu", json!({"gpus": {"count": 1}}))?;
 
     other.set_gpus(0).await?;
-    let budgets = json!([{"benchmark": "gemm", "metric": "throughput", "min": "600 TFLOP/s"}]);
     create(
         test,
         "fallback",
-        short(test, json!({"nodes": {"names": [other.name]}, "budgets": budgets, "recordNodeVerdict": true})),
+        short(test, json!({"nodes": {"names": [other.name]}, "budgets": too_slow(), "recordNodeVerdict": true})),
     )?;
     for name in ["unrecorded", "one-gpu", "fallback"] {
         assert_ends(&finished(test, name).await?, Verdict::Fail, Reason::BudgetMissed, "600 TFLOP/s");
     }
 
-    let tenants = manifest("tenants", short(test, json!({"budgets": budgets, "recordNodeVerdict": true})));
+    let tenants = manifest("tenants", short(test, json!({"budgets": too_slow(), "recordNodeVerdict": true})));
     test.cluster.apply(&tenants)?;
     let in_default = |args: &[&str]| test.cluster.kubectl(&[args, &["benchmarkrun/tenants"]].concat());
     in_default(&["wait", "--for=jsonpath={.status.reason}=NotPermitted", "--timeout=2m"])?;

@@ -6,12 +6,13 @@ use assay_crds::{
     benchmark_run::RunStatus,
     outcome::{Reason, Verdict},
 };
+use assay_e2e::objects::object;
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::support::*;
-use crate::runs::support::*;
 
 /// Makes it look as if the schedule had missed a time so many minutes ago, which it then makes up.
 fn miss(test: &Test, schedule: &str, minutes: i64) -> Result<String> {
@@ -40,9 +41,22 @@ async fn event(test: &Test, reason: &str) -> Result<()> {
     .await
 }
 
+/// Waits until a triggered run has passed and no node is due.
+async fn one_run_passes(test: &Test, schedule: &str) -> Result<()> {
+    test.eventually("the run to pass", async || {
+        let status = test.api::<BenchmarkSchedule>().get(schedule).await?.status.context("no status")?;
+        let passed = status.last_run.as_ref().is_some_and(|run| run.verdict == Verdict::Pass);
+        ensure!(passed && status.triggers.as_ref().is_some_and(|triggers| triggers.pending_nodes == 0), "{status:?}");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(test.api::<BenchmarkRun>().list(&Default::default()).await?.items.len(), 1);
+    Ok(())
+}
+
 fn schedule(name: &str, mut spec: Value, run: Value) -> String {
     spec["template"] = json!({"metadata": {"labels": {"team": "a"}}, "spec": run});
-    json!({"apiVersion": "gpuassay.dev/v1alpha1", "kind": "BenchmarkSchedule", "metadata": {"name": name}, "spec": spec}).to_string()
+    object("BenchmarkSchedule", name, spec).to_string()
 }
 
 #[tokio::test]
@@ -113,15 +127,29 @@ async fn a_node_whose_driver_changes_is_measured_once() -> Result<()> {
     shows(&test, &["get", "bsched/drivers", "-o=jsonpath={.status.triggers.pendingNodes} {.status.activeRuns}"], "1 0")
         .await?;
     node.patch(json!({"spec": {"unschedulable": false}})).await?;
-    test.eventually("the run to pass", async || {
-        let status = test.api::<BenchmarkSchedule>().get("drivers").await?.status.context("no status")?;
-        let passed = status.last_run.as_ref().is_some_and(|run| run.verdict == Verdict::Pass);
-        ensure!(passed && status.triggers.as_ref().is_some_and(|triggers| triggers.pending_nodes == 0), "{status:?}");
-        Ok(())
-    })
-    .await?;
-    assert_eq!(test.api::<BenchmarkRun>().list(&Default::default()).await?.items.len(), 1);
-    Ok(())
+    one_run_passes(&test, "drivers").await
+}
+
+#[tokio::test]
+async fn a_node_that_reboots_is_measured_once() -> Result<()> {
+    let test = Test::start(Needs::OneNode).await?;
+    let node = test.nodes[0].name;
+    // The schedule sees an earlier boot's ID, which the kubelet replaces when it starts.
+    let outage = test.cluster.outage(&format!("{node}/kubelet"))?;
+    test.kubectl(&[
+        "patch",
+        "node",
+        node,
+        "--subresource=status",
+        r#"-p={"status": {"nodeInfo": {"bootID": "earlier"}}}"#,
+    ])?;
+    let triggers = json!({"triggers": {"nodeRebooted": true, "batchWindow": "1s"}});
+    test.apply(&schedule("reboots", triggers, short(&test, json!({}))))?;
+    test.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "bsched/reboots"])?;
+    shows(&test, &["get", "bsched/reboots", "-o=jsonpath={.status.triggers.pendingNodes} {.status.activeRuns}"], "0 0")
+        .await?;
+    drop(outage);
+    one_run_passes(&test, "reboots").await
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use assay_e2e::{Image, Node, Test, binary, repository, stand_in};
 use serde_json::{Value, json};
 
-use crate::runs::support::merge;
+use assay_e2e::objects::merge;
 
 const RATE_IMAGE: &str = "localhost/tests/rate:1";
 

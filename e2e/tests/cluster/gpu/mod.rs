@@ -5,11 +5,11 @@ use assay_crds::{
     benchmark_run::RunStatus,
     outcome::{Reason, Verdict},
 };
+use assay_e2e::objects::merge;
+use assay_e2e::runs::{assert_ends, attempt_reasons, record, row, run_to_end, short};
 use assay_e2e::{Needs, Test, stand_in};
 use assay_report::Backend;
 use serde_json::{Value, json};
-
-use crate::runs::support::{assert_ends, attempt_reasons, merge, record, row, run_to_end, short};
 
 /// Gives each of the test's nodes two GPUs, with that node's settings.
 async fn with_gpus(needs: Needs, settings: &[&str]) -> Result<Test> {

@@ -6,11 +6,11 @@ use assay_crds::{
     outcome::{Reason, Verdict},
     validate,
 };
+use assay_e2e::objects::merge;
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use kube::api::PostParams;
 use serde_json::{Value, json};
-
-use super::support::*;
 
 fn spec(changes: Value) -> Value {
     let mut spec = json!({"nodes": {"names": ["no-such-node"]}});

@@ -1,31 +1,20 @@
 //! Pods that are refused, lost, or give no usable report.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use assay_crds::outcome::{Reason, Verdict};
+use assay_e2e::objects::merge;
+use assay_e2e::runs::*;
 use assay_e2e::{Image, Needs, Test};
-use k8s_openapi::api::core::v1::{Node, ResourceQuota};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::json;
-
-use super::support::*;
-
-async fn limit_pods(test: &Test, pods: u32) -> Result<()> {
-    let quota = json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "pods"}, "spec": {"hard": {"pods": pods}}});
-    test.apply(&quota.to_string())?;
-    test.eventually("the quota to be counted", async || {
-        let status = test.api::<ResourceQuota>().get("pods").await?.status.unwrap_or_default();
-        ensure!(status.used.is_some() && status.hard.is_some_and(|hard| hard["pods"].0 == pods.to_string()), "not yet");
-        Ok(())
-    })
-    .await
-}
 
 #[tokio::test]
 async fn a_pod_that_a_quota_refuses_is_retried_and_then_explained() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
-    limit_pods(&test, 0).await?;
+    test.limit("pods", 0)?;
     let status = run_to_end(&test, "refused", short(&test, json!({"retries": 1}))).await?;
-    assert_ends(&status, Verdict::NoVerdict, Reason::PodRejected, "exceeded quota: pods");
+    assert_ends(&status, Verdict::NoVerdict, Reason::PodRejected, "exceeded quota: quota");
     assert_eq!(attempt_reasons(&record(&test, &status, test.nodes[0].name).await?), [Reason::PodRejected; 2]);
     Ok(())
 }
@@ -33,7 +22,7 @@ async fn a_pod_that_a_quota_refuses_is_retried_and_then_explained() -> Result<()
 #[tokio::test]
 async fn a_quota_that_the_runs_own_pod_fills_costs_no_attempt() -> Result<()> {
     let test = Test::start(Needs::BothNodes).await?;
-    limit_pods(&test, 1).await?;
+    test.limit("pods", 1)?;
     let status = run_to_end(&test, "narrow", short(&test, json!({"retries": 0}))).await?;
     assert_ends(&status, Verdict::Pass, Reason::PassedOnFallback, "2 of 2");
     Ok(())
@@ -43,7 +32,7 @@ async fn a_quota_that_the_runs_own_pod_fills_costs_no_attempt() -> Result<()> {
 async fn a_run_whose_first_nodes_all_meet_one_fault_stops_early() -> Result<()> {
     // Nodes with no kubelet would be targets of any run that selects every node.
     let test = Test::start(Needs::BothNodes).await?;
-    limit_pods(&test, 0).await?;
+    test.limit("pods", 0)?;
     let (nodes, names) =
         (Api::<Node>::all(test.client.clone()), ["a", "b", "c", "d", "e"].map(|name| format!("paper-{name}")));
     for name in &names {
@@ -67,7 +56,7 @@ async fn a_pod_that_is_deleted_midway_is_retried() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
     create(&test, "lucky", short(&test, resting("8s")))?;
     let pod = running_pod(&test).await?;
-    test.api::<k8s_openapi::api::core::v1::Pod>().delete(&pod.name_any(), &Default::default()).await?;
+    test.api::<Pod>().delete(&pod.name_any(), &Default::default()).await?;
 
     let status = finished(&test, "lucky").await?;
     let record = record(&test, &status, test.nodes[0].name).await?;

@@ -5,10 +5,9 @@ use assay_crds::{
     BenchmarkReport, BenchmarkRun,
     outcome::{Reason, Verdict},
 };
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use serde_json::json;
-
-use super::support::*;
 
 async fn nothing_is_left(test: &Test) -> Result<()> {
     test.eventually("the run and its reports to go", async || {

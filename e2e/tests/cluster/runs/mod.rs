@@ -4,5 +4,4 @@ mod api;
 mod faults;
 mod lifecycle;
 mod placement;
-pub mod support;
 mod verdicts;

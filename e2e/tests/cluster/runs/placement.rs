@@ -5,10 +5,9 @@ use assay_crds::{
     BenchmarkRun,
     outcome::{Reason, Verdict},
 };
+use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use serde_json::json;
-
-use super::support::*;
 
 #[tokio::test]
 async fn a_busy_node_is_awaited_skipped_or_timed_out_with_the_schedulers_reason() -> Result<()> {

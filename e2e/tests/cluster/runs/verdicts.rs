@@ -5,11 +5,10 @@ use assay_crds::{
     conditions::{READY, RECONCILING, STALLED, is_true},
     outcome::{Reason, Verdict},
 };
+use assay_e2e::runs::*;
 use assay_e2e::{AGENT_IMAGE, Needs, Test};
 use assay_report::Backend;
 use serde_json::json;
-
-use super::support::*;
 
 #[tokio::test]
 async fn the_sample_passes_on_every_node_and_leaves_its_evidence() -> Result<()> {
@@ -54,8 +53,7 @@ async fn the_sample_passes_on_every_node_and_leaves_its_evidence() -> Result<()>
 #[tokio::test]
 async fn a_missed_budget_fails_with_value_and_limit_and_is_not_retried() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
-    let budgets = json!([{"benchmark": "gemm", "metric": "throughput", "min": "600 TFLOP/s"}]);
-    create(&test, "slow", short(&test, json!({"budgets": budgets})))?;
+    create(&test, "slow", short(&test, json!({"budgets": too_slow()})))?;
     test.kubectl(&["wait", "--for=condition=Finished", "--timeout=2m", "benchmarkrun/slow"])?;
     assert!(test.kubectl(&["wait", "--for=condition=Ready", "--timeout=0s", "benchmarkrun/slow"]).is_err());
 

@@ -3,17 +3,15 @@
 use std::{collections::BTreeSet, fs};
 
 use anyhow::{Context, Result};
-use assay_crds::yaml;
 use assay_e2e::{Run, repository, tool};
 use serde_json::{Value, json};
 
+use crate::chart::render;
+
 /// The PrometheusRule of a release in `namespace`.
 pub fn rendered(namespace: &str, mut values: Value) -> Result<Value> {
-    (values["alerts"]["enabled"], values["crds"]) = (true.into(), json!({"install": false}));
-    let mut helm = tool("helm");
-    helm.current_dir(repository()).args(["template", "charts/gpu-assay", "--show-only=templates/alerts.yaml"]);
-    let text = helm.args(["--namespace", namespace, "--values=-"]).run_with(&values.to_string())?;
-    yaml::read(text.as_bytes())?.pop().context("no rule")
+    values["alerts"]["enabled"] = true.into();
+    render(&["--show-only=templates/alerts.yaml", "--namespace", namespace], values)?.pop().context("no rule")
 }
 
 /// The alert, its series with a sample each minute, and the minutes at which it is quiet, fires, and is quiet again.

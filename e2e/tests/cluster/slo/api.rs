@@ -52,9 +52,7 @@ async fn render_prints_what_the_operator_applies_and_kubectl_reads_it_back_uncha
 
     let saved = test.kubectl(&["get", "tenantslos", "-o=yaml"])?;
     let rendered = tool(binary("kubectl-assay")?).args(["render", "-f", "-"]).run_with(&saved)?;
-    let mut kubectl = test.cluster.command("kubectl");
-    let read: Value =
-        serde_json::from_str(&kubectl.args(["create", "--dry-run=client", "-o=json", "-f", "-"]).run_with(&rendered)?)?;
+    let read: Value = serde_json::from_str(&test.kubectl_on(&["create", "--dry-run=client", "-o=json"], &rendered)?)?;
     assert_eq!(read["spec"], applied["items"][0]["spec"]);
     assert_eq!(read["metadata"]["name"], applied["items"][0]["metadata"]["name"]);
     Ok(())

@@ -1,20 +1,13 @@
 //! The chart's `slo` values, as far as the operator's own parser.
 
 use anyhow::{Context, Result};
-use assay_crds::yaml;
-use assay_e2e::{Run, binary, repository, tool};
+use assay_e2e::{Run, binary, tool};
 use serde_json::{Value, json};
 
+use crate::chart::render;
+
 fn pod(slo: Value) -> Result<Value> {
-    let mut helm = tool("helm");
-    helm.current_dir(repository()).args([
-        "template",
-        "charts/gpu-assay",
-        "--show-only=templates/deployment.yaml",
-        "--values=-",
-    ]);
-    let deployment = helm.run_with(&json!({"slo": slo, "crds": {"install": false}}).to_string())?;
-    Ok(yaml::read(deployment.as_bytes())?[0]["spec"]["template"]["spec"].take())
+    Ok(render(&["--show-only=templates/deployment.yaml"], json!({"slo": slo}))?[0]["spec"]["template"]["spec"].take())
 }
 
 #[test]

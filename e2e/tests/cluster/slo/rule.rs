@@ -2,11 +2,11 @@
 
 use anyhow::{Result, ensure};
 use assay_crds::outcome::Verdict;
+use assay_e2e::runs::{run_to_end, short};
 use assay_e2e::{Monitoring, NODE_IP, Needs, OPERATOR_NAMESPACE, Test};
 use serde_json::{Value, json};
 
 use super::{SAMPLE, condition, manifest, status};
-use crate::runs::support::{run_to_end, short};
 
 const JOBS: &str = "{name: jobs, target: 95, jobCompletion: {}}";
 
@@ -91,6 +91,19 @@ async fn a_refused_spec_says_why_keeps_the_earlier_rules_and_hides_no_other_obje
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_rule_that_the_api_server_refuses_is_a_condition_with_its_words_that_heals() -> Result<()> {
+    let test = Test::start(Needs::Api).await?;
+    test.limit("count/prometheusrules.monitoring.coreos.com", 0)?;
+    test.apply(&manifest(JOBS))?;
+    let message = condition(&test, "chat", "Ready=False RuleRejected").await?;
+    assert!(message.contains("exceeded quota"), "{message}");
+
+    test.kubectl(&["delete", "quota", "quota"])?;
+    condition(&test, "chat", "Ready=True RuleApplied").await?;
+    rules_are_in(&test, &[&test.namespace]).await
 }
 
 #[tokio::test]

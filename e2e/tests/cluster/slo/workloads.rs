@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 use assay_crds::tenant_slo::State;
-use assay_e2e::{BUSYBOX_IMAGE, Monitoring, Needs, OPERATOR_NAMESPACE, Test};
+use assay_e2e::objects::{job, pod};
+use assay_e2e::runs::{run_to_end, short};
+use assay_e2e::{Monitoring, Needs, OPERATOR_NAMESPACE, Test};
 use serde_json::json;
 
 use super::{alerts, dashboards::every_query_returns_data, manifest, status};
-use crate::runs::support::{run_to_end, short};
+use crate::fleet::support::Forgets;
 
 const WAITS: &str = "gpuassay_queue_waits_total";
 const JOBS: &str = "gpuassay_jobs_finished_total";
@@ -28,19 +30,8 @@ impl Tenant {
     }
 
     fn job(&self, name: &str, node: &str, retries: u32, script: &str) -> Result<String> {
-        let container = json!({
-            "name": "main", "image": BUSYBOX_IMAGE, "command": ["sh", "-c", script],
-            "resources": {"limits": {"nvidia.com/gpu": 1}},
-            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-        });
-        let pod = json!({
-            "containers": [container], "restartPolicy": "Never", "nodeSelector": {"kubernetes.io/hostname": node},
-            "securityContext": {"runAsNonRoot": true, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}},
-        });
-        let spec = json!({"backoffLimit": retries, "template": {"spec": pod}});
-        self.test.apply(
-            &json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": spec}).to_string(),
-        )
+        let pod = pod(name, node, script, json!({"nvidia.com/gpu": 1}));
+        self.test.apply(&job(&pod, json!({"backoffLimit": retries})).to_string())
     }
 
     fn wait(&self, job: &str, until: &str) -> Result<String> {
@@ -132,33 +123,24 @@ async fn a_nodes_verdict_reaches_its_tenants_objective_the_platforms_alert_and_t
     run_to_end(test, "finished", short(test, json!({}))).await?;
 
     node.set_gpus(1).await?;
+    let _forgets = Forgets(test);
     record_verdict(test, node.name, "Pass", "Passed")?;
-    let outcome = async {
-        let passed = format!(r#"gpuassay_node_verdict{{node="{}", verdict="Pass"}}"#, node.name);
-        let seen = async || tenant.monitoring.prometheus.query(&passed).await?.pop().context("no such series");
-        test.eventually("the operator to know of the verdict", seen).await?;
-        tenant.job("long", node.name, 0, "sleep 600")?;
-        tenant.state_is(State::Met).await?;
-        tenant.reads(SECONDS, "Failed|Stale|Untested", 0.0).await?;
-        record_verdict(test, node.name, "Fail", "BudgetMissed")?;
-        tenant.state_is(State::Missed).await?;
-        tenant.reads(SECONDS, "Stale|Untested", 0.0).await?;
-        let filter = [("filter", "alertname=GPUAssayNodeFailed"), ("filter", &format!("node={}", node.name))];
-        test.eventually("the platform's alert", async || {
-            let alerts = tenant.monitoring.alertmanager.get("/api/v2/alerts", &filter).await?;
-            ensure!(alerts.to_string().contains("failed its benchmarks: BudgetMissed"), "{alerts}");
-            Ok(())
-        })
-        .await?;
-        every_query_returns_data(
-            test,
-            &tenant.monitoring,
-            "fleet",
-            &[("$benchmark", "gemm"), ("$metric", "throughput")],
-        )
+    let passed = format!(r#"gpuassay_node_verdict{{node="{}", verdict="Pass"}}"#, node.name);
+    let seen = async || tenant.monitoring.prometheus.query(&passed).await?.pop().context("no such series");
+    test.eventually("the operator to know of the verdict", seen).await?;
+    tenant.job("long", node.name, 0, "sleep 600")?;
+    tenant.state_is(State::Met).await?;
+    tenant.reads(SECONDS, "Failed|Stale|Untested", 0.0).await?;
+    record_verdict(test, node.name, "Fail", "BudgetMissed")?;
+    tenant.state_is(State::Missed).await?;
+    tenant.reads(SECONDS, "Stale|Untested", 0.0).await?;
+    let filter = [("filter", "alertname=GPUAssayNodeFailed"), ("filter", &format!("node={}", node.name))];
+    test.eventually("the platform's alert", async || {
+        let alerts = tenant.monitoring.alertmanager.get("/api/v2/alerts", &filter).await?;
+        ensure!(alerts.to_string().contains("failed its benchmarks: BudgetMissed"), "{alerts}");
+        Ok(())
+    })
+    .await?;
+    every_query_returns_data(test, &tenant.monitoring, "fleet", &[("$benchmark", "gemm"), ("$metric", "throughput")])
         .await
-    };
-    let outcome = outcome.await;
-    test.cluster.kubectl(&["delete", "nodeverdict", node.name, "-n", OPERATOR_NAMESPACE])?;
-    outcome
 }

@@ -3,21 +3,22 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use assay_e2e::faults::*;
+use assay_e2e::runs::{on, resting, running_pod};
 use assay_e2e::{Needs, Test};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
 use serde_json::json;
 
-use super::support::*;
 use super::{api_answers, until_leading};
-use crate::runs::support::{resting, running_pod};
 
 #[tokio::test]
 async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let (mut ledger, mut tally) = (Ledger::open(&test), Tally::open(&test).await?);
     let (leader, standby) = leader_and_standby(&test).await?;
+    tally.start_brief_job().await?;
     ledger.start("robbed", Expected::Fail, on(test.nodes[0].name, resting("3s"))).await?;
     ledger.allow_lost_pod("robbed");
     let robbed = running_pod(&test).await?;
@@ -34,6 +35,7 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
     drop(frozen_standby);
 
     ledger.settle().await?;
+    tally.settle().await?;
     let log = test.cluster.operator_log(1000);
     assert!(log.contains("too old resource version"), "no watch expired:\n{log}");
     Ok(())
@@ -42,8 +44,9 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
 #[tokio::test]
 async fn an_api_server_that_is_down_for_longer_than_the_lease_restarts_no_replica() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let (mut ledger, mut tally) = (Ledger::open(&test), Tally::open(&test).await?);
     let (leader, standby) = leader_and_standby(&test).await?;
+    tally.start_brief_job().await?;
     ledger.start("across", Expected::Fail, resting("3s")).await?;
     ledger.start("queued", Expected::Pass, json!({})).await?;
     running_pod(&test).await?;
@@ -56,6 +59,7 @@ async fn an_api_server_that_is_down_for_longer_than_the_lease_restarts_no_replic
     api_answers(&test).await?;
 
     ledger.settle().await?;
+    tally.settle().await?;
     assert!(leader.leads()? && !standby.leads()?);
     leader.process().and(standby.process()).map(drop)
 }

@@ -4,8 +4,6 @@ mod api_server;
 mod counters;
 mod nodes;
 mod operator;
-#[path = "../../cluster/faults/support/mod.rs"]
-mod support;
 
 use anyhow::{Context, Result};
 use assay_e2e::{Replica, Test};

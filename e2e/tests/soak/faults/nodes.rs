@@ -5,18 +5,18 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use assay_crds::outcome::Reason;
 use assay_crds::{BenchmarkRun, benchmark_run::Phase};
+use assay_e2e::faults::*;
+use assay_e2e::objects::merge;
+use assay_e2e::runs::{finished, on, resting, running_pod, status_where};
 use assay_e2e::{Needs, Test};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::support::*;
-use crate::runs::support::{finished, merge, resting, running_pod, status_where};
-
 #[tokio::test]
 async fn a_result_that_is_ready_while_the_kubelet_is_down_is_collected_later() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let (mut ledger, node) = (Ledger::open(&test).await?, test.nodes[0].name);
+    let (mut ledger, mut tally, node) = (Ledger::open(&test), Tally::open(&test).await?, test.nodes[0].name);
     let leader = test.cluster.leader()?;
     ledger.start("across", Expected::Fail, on(node, resting("2s"))).await?;
     let pod = running_pod(&test).await?.name_any();
@@ -30,23 +30,26 @@ async fn a_result_that_is_ready_while_the_kubelet_is_down_is_collected_later() -
     })
     .await?;
     drop(outage);
-    ledger.settle().await
+    ledger.settle().await?;
+    tally.settle().await
 }
 
 #[tokio::test]
 async fn a_node_whose_kubelet_stays_dead_gets_no_verdict_and_keeps_none_when_it_returns() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let (mut ledger, node) = (Ledger::open(&test).await?, test.nodes[0].name);
+    let (mut ledger, mut tally, node) = (Ledger::open(&test), Tally::open(&test).await?, test.nodes[0].name);
     let mut once = on(node, resting("10s"));
     merge(&mut once, json!({"retries": 0}));
     ledger.start("silent", Expected::NoVerdict(Reason::NodeNotReady), once).await?;
     running_pod(&test).await?;
 
+    tally.start_brief_job().await?;
     let outage = test.cluster.outage(&format!("{node}/kubelet"))?;
     // As the node controller would say, which the local cluster has told to be patient.
     let unknown = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": Timestamp::now().to_string()});
     let patch = json!({"status": {"conditions": [unknown]}}).to_string();
     test.kubectl(&["patch", "node", node, "--subresource=status", "-p", &patch])?;
+    tally.until_running_on(test.nodes[1].name).await?;
     test.eventually_within(Duration::from_secs(300), "the run to give up on the node", async || {
         let status = test.api::<BenchmarkRun>().get("silent").await?.status.unwrap_or_default();
         ensure!(status.phase == Phase::Finished, "{status:#?}");
@@ -54,21 +57,25 @@ async fn a_node_whose_kubelet_stays_dead_gets_no_verdict_and_keeps_none_when_it_
     })
     .await?;
     drop(outage);
-    ledger.settle().await
+    ledger.settle().await?;
+    tally.settle().await
 }
 
 #[tokio::test]
 async fn a_node_that_is_deleted_gets_no_verdict_and_the_other_gets_its_own() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let (mut ledger, node) = (Ledger::open(&test).await?, test.nodes[0].name);
+    let (mut ledger, mut tally, node) = (Ledger::open(&test), Tally::open(&test).await?, test.nodes[0].name);
     ledger.start("gone", Expected::NoVerdict(Reason::NodeNotFound), on(node, resting("5m"))).await?;
     running_pod(&test).await?;
     ledger.start("other", Expected::Pass, on(test.nodes[1].name, json!({}))).await?;
 
+    tally.start_brief_job().await?;
     // A kubelet registers its node again when it starts.
     let outage = test.cluster.outage(&format!("{node}/kubelet"))?;
     test.kubectl(&["delete", "node", node])?;
     finished(&test, "gone").await?;
+    tally.until_running_on(test.nodes[1].name).await?;
     drop(outage);
-    ledger.settle().await
+    ledger.settle().await?;
+    tally.settle().await
 }

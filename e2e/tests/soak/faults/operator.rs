@@ -4,12 +4,12 @@ use std::io::Write;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
+use assay_e2e::faults::*;
+use assay_e2e::runs::{create, no_pod_is_left, on, resting, running_pod, short};
 use assay_e2e::{Needs, OPERATOR_NAMESPACE, RELEASE, Test, binary};
 use serde_json::json;
 
-use super::support::*;
 use super::until_leading;
-use crate::runs::support::{create, no_pod_is_left, resting, running_pod, short};
 
 #[tokio::test]
 async fn a_leader_that_is_killed_fifty_times_loses_nothing() -> Result<()> {
@@ -19,7 +19,7 @@ async fn a_leader_that_is_killed_fifty_times_loses_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_leader_that_cannot_renew_sees_work_and_writes_nothing_until_it_can() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let mut ledger = Ledger::open(&test);
     let (leader, _) = leader_and_standby(&test).await?;
     test.cluster.kubectl(&["delete", "rolebinding", "-n", OPERATOR_NAMESPACE, "gpu-assay-leader-election"])?;
     until_leading(&test, &leader, false).await?;
@@ -42,7 +42,7 @@ async fn a_leader_that_cannot_renew_sees_work_and_writes_nothing_until_it_can() 
 #[tokio::test]
 async fn after_an_uninstall_nothing_hangs_and_an_operator_outside_the_cluster_finishes_the_runs() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let (mut ledger, doomed) = (Ledger::open(&test).await?, test.neighbour().await?);
+    let (mut ledger, doomed) = (Ledger::open(&test), test.neighbour().await?);
     create(&doomed, "long", short(&test, on(test.nodes[1].name, resting("5m"))))?;
     running_pod(&doomed).await?;
     ledger.start("across", Expected::Fail, on(test.nodes[0].name, resting("15s"))).await?;

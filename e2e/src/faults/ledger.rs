@@ -9,15 +9,15 @@ use assay_crds::benchmark_report::NodeRecord;
 use assay_crds::benchmark_run::{Phase, RunStatus};
 use assay_crds::outcome::{Reason, Verdict};
 use assay_crds::{BenchmarkReport, BenchmarkRun};
-use assay_e2e::Test;
 use futures::StreamExt;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, PostParams};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::runs::support::{finished, manifest, merge, no_pod_is_left, short};
+use crate::Test;
+use crate::runs::{finished, manifest, no_pod_is_left, short, too_slow};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expected {
@@ -25,7 +25,6 @@ pub enum Expected {
     /// By a budget that nothing meets, so that any Pass is a false one.
     Fail,
     /// It has that budget too, but is never judged.
-    #[allow(dead_code, reason = "only slow faults end so")]
     NoVerdict(Reason),
 }
 
@@ -42,16 +41,16 @@ pub struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    pub async fn open(test: &'a Test) -> Result<Self> {
+    pub fn open(test: &'a Test) -> Self {
         let (runs, reports) = (follow(test.api()), follow(test.api()));
-        Ok(Self { test, expected: BTreeMap::new(), robbed: Vec::new(), runs, reports })
+        Self { test, expected: BTreeMap::new(), robbed: Vec::new(), runs, reports }
     }
 
     /// Creates a short run on the test's nodes, with `changes` merged in.
     pub async fn start(&mut self, name: &str, expected: Expected, changes: Value) -> Result<()> {
         let mut spec = short(self.test, changes);
         if expected != Expected::Pass {
-            merge(&mut spec, json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": "900 TFLOP/s"}]}));
+            spec["budgets"] = too_slow();
         }
         let run: BenchmarkRun = serde_json::from_str(&manifest(name, spec))?;
         self.test.api().create(&PostParams::default(), &run).await?;

@@ -8,27 +8,14 @@ use assay_crds::{
     names,
     outcome::{Reason, Verdict},
 };
-use assay_e2e::{BUSYBOX_IMAGE, Test};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
-pub fn merge(base: &mut Value, changes: Value) {
-    match (base, changes) {
-        (Value::Object(base), Value::Object(changes)) => {
-            for (key, change) in changes {
-                if change.is_null() {
-                    drop(base.remove(&key))
-                } else {
-                    merge(base.entry(key).or_insert(json!({})), change)
-                }
-            }
-        }
-        (base, changes) => *base = changes,
-    }
-}
+use crate::Test;
+use crate::objects::{merge, object, pod};
 
-/// A short run that passes on the test's nodes, with `changes` merged in. A null takes a field out.
+/// A short run that passes on the test's nodes, with `changes` merged in.
 pub fn short(test: &Test, changes: Value) -> Value {
     let mut spec = json!({
         "nodes": {"names": test.nodes.iter().map(|node| node.name).collect::<Vec<_>>()},
@@ -46,9 +33,19 @@ pub fn resting(duration: &str) -> Value {
     json!({"sampling": {"cooldown": duration}})
 }
 
+/// Changes that aim a run at one node, on top of `changes`.
+pub fn on(node: &str, mut changes: Value) -> Value {
+    merge(&mut changes, json!({"nodes": {"names": [node]}}));
+    changes
+}
+
+/// Budgets that no processor meets.
+pub fn too_slow() -> Value {
+    json!([{"benchmark": "gemm", "metric": "throughput", "min": "600 TFLOP/s"}])
+}
+
 pub fn manifest(name: &str, spec: Value) -> String {
-    json!({"apiVersion": "gpuassay.dev/v1alpha1", "kind": "BenchmarkRun", "metadata": {"name": name}, "spec": spec})
-        .to_string()
+    object("BenchmarkRun", name, spec).to_string()
 }
 
 pub fn create(test: &Test, name: &str, spec: Value) -> Result<()> {
@@ -122,18 +119,6 @@ pub async fn no_pod_is_left(test: &Test) -> Result<()> {
 
 /// Starts a tenant's pod that holds one GPU of a node.
 pub fn occupy(test: &Test, name: &str, node: &str) -> Result<()> {
-    let container = json!({
-        "name": "main",
-        "image": BUSYBOX_IMAGE,
-        "resources": {"limits": {"nvidia.com/gpu": 1}},
-        "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-    });
-    let spec = json!({
-        "nodeSelector": {"kubernetes.io/hostname": node},
-        "terminationGracePeriodSeconds": 1,
-        "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-        "containers": [container],
-    });
-    test.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec}).to_string())?;
+    test.apply(&pod(name, node, "sleep 1d", json!({"nvidia.com/gpu": 1})).to_string())?;
     test.kubectl(&["wait", "--for=condition=PodScheduled", "--timeout=2m", "pod", name]).map(drop)
 }

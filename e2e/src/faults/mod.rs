@@ -1,18 +1,19 @@
 //! Causes faults, and checks what must hold through any of them.
 
 mod ledger;
+mod tally;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use assay_e2e::{Needs, Replica, Test};
 pub use ledger::{Expected, Ledger};
 use nix::sys::signal::Signal;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use serde_json::{Value, json};
+use serde_json::json;
+pub use tally::Tally;
 
-use crate::runs::support::merge;
+use crate::{Needs, Replica, Test};
 
 /// A stopped process, which goes on when this is dropped.
 pub struct Frozen(Replica);
@@ -42,20 +43,18 @@ pub async fn leader_and_standby(test: &Test) -> Result<(Replica, Replica)> {
     .await
 }
 
-/// Changes that aim a run at one node, on top of `changes`.
-pub fn on(node: &str, mut changes: Value) -> Value {
-    merge(&mut changes, json!({"nodes": {"names": [node]}}));
-    changes
-}
-
-/// Kills the leader `kills` times while runs go on, each time just after a write chosen by the seed: between two
+/// Kills the leader `kills` times while runs and Jobs go on, each time just after a write chosen by the seed: between two
 /// writes is where a step can be half done. `ASSAY_SEED` chooses other moments.
 pub async fn kill_the_leader(kills: usize) -> Result<()> {
     let seed = std::env::var("ASSAY_SEED").map_or(Ok(1), |seed| seed.parse())?;
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test).await?;
+    let (mut ledger, mut tally) = (Ledger::open(&test), Tally::open(&test).await?);
     for kill in 0..kills {
+        if kill % 5 == 0 {
+            tally.start_brief_job().await?;
+        }
+        tally.read().await?;
         let leader = test.cluster.leader()?;
         if ledger.unfinished().await? < 2 {
             let expected = if random.random() { Expected::Pass } else { Expected::Fail };
@@ -70,5 +69,5 @@ pub async fn kill_the_leader(kills: usize) -> Result<()> {
         })
         .await?;
     }
-    ledger.settle().await.with_context(|| format!("with seed {seed}"))
+    ledger.settle().await.and(tally.settle().await).with_context(|| format!("with seed {seed}"))
 }
