@@ -19,7 +19,7 @@ pub struct RecordView {
     pub owner: Owner,
     /// With no evidence.
     pub record: NodeRecord,
-    /// The UID of the pod that the stored evidence came from.
+    /// The UID of the pod that the stored evidence came from, unless that is compressed, as only a Pass is.
     pub evidence_from: Option<Label>,
 }
 
@@ -32,7 +32,7 @@ impl View for RecordView {
             resource_version: report.resource_version().unwrap_or_default(),
             owner: Owner::of(&report),
             evidence_from: report.spec.evidence.take().map(|evidence| evidence.pod_uid),
-            record: report.spec,
+            record: NodeRecord { compressed_evidence: None, ..report.spec },
         }
     }
 

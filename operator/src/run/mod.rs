@@ -23,7 +23,7 @@ use std::{
 
 pub use act::would_skip_all;
 use assay_crds::{BenchmarkRun, benchmark_run::Phase};
-use decide::Memory;
+use decide::{Memory, status::Ending};
 pub use decide::{is_measurable, matching, refusal};
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -99,9 +99,16 @@ async fn advance(
     let decisions = decide::pass(run, &context.settings, &observed, memory, now);
     let acted = act::carry_out(context, run, &observed, &decisions, memory, now).await;
     let is_over = decisions.next.iter().all(|next| *next == decide::Next::Done);
-    let ending = if is_over { act::finish(context, run, &mut observed.targets).await? } else { Default::default() };
-    let status = decide::status::running(run, &observed.targets, &decisions.next, ending, now);
-    let status_due = act::publish(context, run, status, memory, now).await?;
+    let status_due = act::status_due(memory, now).filter(|_| !is_over);
+    if status_due.is_none() {
+        let ending = match is_over {
+            true => act::finish(context, run, &mut observed.targets, &mut memory.pool).await?,
+            false => Some(Ending::default()),
+        };
+        let Some(ending) = ending else { return Ok(Some(now)) };
+        let status = decide::status::running(run, &observed.targets, &decisions.next, ending, now);
+        act::publish(context, run, status, memory, now).await?;
+    }
     Ok([decisions.wake(), acted?, status_due].into_iter().flatten().min())
 }
 

@@ -29,6 +29,8 @@ pub enum Error {
     Kube(#[from] kube::Error),
     #[error("cannot convert to or from JSON: {0}")]
     Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Evidence(#[from] assay_crds::benchmark_report::DamagedEvidence),
     #[error("the pass took more than {PASS_DEADLINE:?}")]
     TimedOut,
     #[error("the pass panicked")]

@@ -4,6 +4,7 @@ pub mod cache;
 mod clock;
 mod controller;
 mod events;
+mod guard;
 mod health;
 pub mod http;
 pub mod leader;
@@ -41,7 +42,6 @@ pub struct Operator {
     pub namespace: String,
     pub events: Events,
     pub metrics: Arc<Metrics>,
-    /// The namespace that the operator runs in, or outside a cluster that of the current context.
     pub readiness: Readiness,
     pub shutdown: Shutdown,
 }

@@ -5,7 +5,6 @@ use std::{fmt::Debug, future::ready};
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
-    core::DeserializeGuard,
     runtime::{
         Controller, WatchStreamExt, reflector,
         watcher::{self, Event},
@@ -13,7 +12,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use super::Operator;
+use super::{Operator, guard::Guard};
 
 /// A kind that can be watched.
 pub trait Watched: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static {}
@@ -49,7 +48,7 @@ pub fn watch_with_gaps<K: Watched>(
     let (operator, errors) = (operator.clone(), operator.metrics.watch_errors(&resource));
     operator.readiness.set_awaited(&name, need == Need::Required);
 
-    let api: Api<DeserializeGuard<K>> = Api::all(operator.client.clone());
+    let api: Api<Guard<K>> = Api::all(operator.client.clone());
     watcher::watcher(api, config).default_backoff().filter_map(move |event| {
         let event = match event {
             Ok(Event::Init) => Some(Event::Init),
@@ -59,7 +58,7 @@ pub fn watch_with_gaps<K: Watched>(
                 Some(Event::InitDone)
             }
             Ok(Event::Apply(object)) => decoded(&operator, object).map(Event::Apply),
-            Ok(Event::Delete(object)) => object.0.ok().map(Event::Delete),
+            Ok(Event::Delete(object)) => object.0.0.ok().map(Event::Delete),
             Err(error) => {
                 errors.inc();
                 tracing::warn!(resource, %error, "cannot watch");
@@ -78,7 +77,7 @@ pub fn controller<K: Watched>(operator: &Operator) -> Controller<K> {
     Controller::for_stream(objects, store)
 }
 
-fn decoded<K: Watched>(operator: &Operator, object: DeserializeGuard<K>) -> Option<K> {
+fn decoded<K: Watched>(operator: &Operator, Guard(object): Guard<K>) -> Option<K> {
     let Err(invalid) = &object.0 else { return object.0.ok() };
     let note = format!("The operator ignores this object, since it cannot decode it: {invalid}");
     let metadata = &invalid.metadata;

@@ -1,24 +1,76 @@
 //! Writes that succeed only on the version of the object that they were decided from.
 
-use std::{fmt::Debug, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
+use axum::http::Request as HttpRequest;
 use kube::{
     Api, Client, Resource, ResourceExt,
     api::{Patch, PatchParams, PostParams},
-    core::NamespaceResourceScope,
+    core::{NamespaceResourceScope, Request, request},
     runtime::reflector::{ObjectRef, Store},
 };
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::value::{RawValue, to_raw_value};
 
 use super::{Error, NAME, watch::Watched};
 
-/// A JSON patch that replaces whole fields, named by their paths, and gives a conflict on any other `resource_version`.
-pub fn guarded(resource_version: &str, fields: impl IntoIterator<Item = (String, Value)>) -> Result<Patch<()>, Error> {
-    let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": resource_version});
-    let changes =
-        fields.into_iter().map(|(name, value)| json!({"op": "add", "path": format!("/{name}"), "value": value}));
-    Ok(Patch::Json(serde_json::from_value(std::iter::once(guard).chain(changes).collect())?))
+/// Changes to whole fields of one object, which give a conflict on any other version of it.
+///
+/// It is a JSON patch. kube's own type for those holds each value as a tree, at many times the size of its text.
+#[derive(Serialize)]
+pub struct Edit(Vec<Operation>);
+
+#[derive(Serialize)]
+struct Operation {
+    op: &'static str,
+    path: String,
+    value: Box<RawValue>,
+}
+
+impl Edit {
+    pub fn of_version(resource_version: &str) -> Result<Self, Error> {
+        Ok(Self(Vec::new()).with("replace", "metadata/resourceVersion", to_raw_value(resource_version)?))
+    }
+
+    pub fn set(self, path: &str, value: &impl Serialize) -> Result<Self, Error> {
+        Ok(self.with("add", path, to_raw_value(value)?))
+    }
+
+    /// Sets each field that `fields` has at its top level.
+    pub fn set_each(self, fields: &impl Serialize) -> Result<Self, Error> {
+        let fields: BTreeMap<String, Box<RawValue>> = serde_json::from_slice(&serde_json::to_vec(fields)?)?;
+        Ok(fields.into_iter().fold(self, |edit, (name, value)| edit.with("add", &name, value)))
+    }
+
+    /// The field need not exist: it is added first.
+    pub fn unset(self, path: &str) -> Self {
+        self.with("add", path, Box::default()).with("remove", path, Box::default())
+    }
+
+    fn with(mut self, op: &'static str, path: &str, value: Box<RawValue>) -> Self {
+        self.0.push(Operation { op, path: format!("/{path}"), value });
+        self
+    }
+
+    /// Gives the object as it is afterwards.
+    pub async fn apply<K: Resource + Clone + DeserializeOwned>(self, api: &Api<K>, name: &str) -> Result<K, Error> {
+        self.send(api, |request, patch| request.patch(name, &params(), patch)).await
+    }
+
+    async fn send<K: Resource + Clone, Answer: DeserializeOwned>(
+        self,
+        api: &Api<K>,
+        address: impl FnOnce(Request, &Patch<()>) -> Result<HttpRequest<Vec<u8>>, request::Error>,
+    ) -> Result<Answer, Error> {
+        let empty = Patch::Json(Default::default());
+        let mut request = address(Request::new(api.resource_url()), &empty).map_err(kube::Error::BuildRequest)?;
+        *request.body_mut() = serde_json::to_vec(&self)?;
+        drop(self);
+        Ok(api.clone().into_client().request(request).await?)
+    }
 }
 
 pub fn params() -> PatchParams {
@@ -42,9 +94,10 @@ where
     if old == Some(new) {
         return Ok(false);
     }
-    let version = object.resource_version().unwrap_or_default();
-    let patch = guarded(&version, [("status".to_owned(), serde_json::to_value(new)?)])?;
-    api_beside::<K>(client, object).patch_status(&object.name_any(), &params(), &patch).await?;
+    let edit = Edit::of_version(&object.resource_version().unwrap_or_default())?.set("status", new)?;
+    let (api, name) = (api_beside::<K>(client, object), object.name_any());
+    let IgnoredAny =
+        edit.send(&api, |request, patch| request.patch_subresource("status", &name, &params(), patch)).await?;
     Ok(true)
 }
 

@@ -111,7 +111,9 @@ async fn read_nodes(
     let (mut params, mut nodes) = (ListParams::default().labels(&selector).limit(PAGE), Vec::new());
     loop {
         let page = request(api.list(&params)).await.context("reading the run's BenchmarkReports")?;
-        nodes.extend(page.items.into_iter().map(|report| node(report, status)));
+        for report in page.items {
+            nodes.push(node(report, status)?);
+        }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
             return Ok(nodes);
@@ -119,9 +121,10 @@ async fn read_nodes(
     }
 }
 
-fn node(report: BenchmarkReport, status: &RunStatus) -> Node {
+fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
     let object = report.name_any();
-    let NodeRecord { node: name, outcome, backend, attempts, figures, evidence, .. } = report.spec;
+    let evidence = report.spec.take_evidence().with_context(|| format!("benchmarkreport/{object}"))?;
+    let NodeRecord { node: name, outcome, backend, attempts, figures, .. } = report.spec;
     let outcome = outcome.unwrap_or_else(|| match status.nodes.iter().find(|row| row.name == name) {
         Some(row) => Outcome::no_verdict(row.reason, row.message.clone()),
         None => Outcome::no_verdict(Reason::Queued, "it has no verdict yet"),
@@ -149,5 +152,5 @@ fn node(report: BenchmarkReport, status: &RunStatus) -> Node {
         node.note("image", format!("{} ({})", step.image, step.image_id.rsplit('@').next().unwrap_or_default()));
     }
     node.note("all of it", format!("benchmarkreport/{object}"));
-    node
+    Ok(node)
 }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use assay_crds::{
     BenchmarkRun,
-    benchmark_report::Evidence,
+    benchmark_report::{Evidence, NodeRecord},
     outcome::{Outcome, Reason},
 };
 use assay_report::{Text, transport::MAX_LOG_BYTES};
@@ -31,14 +31,19 @@ const LOG_DEADLINE: Duration = Duration::from_secs(10);
 /// How long the log of a pod that succeeded is tried before its report counts as lost.
 const LOG_PATIENCE: Duration = Duration::from_secs(120);
 
-/// What the next pass should know, by pod UID.
+/// What later passes should know.
 pub enum Note {
+    /// So many steps of the pod with this UID were looked at.
     Inspected(String, usize),
+    /// The log of the pod with this UID could not be read.
     Unreadable(String),
+    /// This record was stored, with its evidence.
+    Stored(Box<NodeRecord>),
 }
 
-pub fn remember(note: Option<Note>, memory: &mut Memory, now: Timestamp) {
+pub fn remember(run: &BenchmarkRun, note: Option<Note>, memory: &mut Memory, now: Timestamp) {
     match note {
+        Some(Note::Stored(record)) => memory.pool.add(&run.spec, &record),
         Some(Note::Inspected(uid, steps)) => {
             memory.unreadable.remove(&uid);
             memory.inspected.insert(uid, steps);
@@ -66,7 +71,6 @@ pub async fn collect(
     target: &Target,
     fault: Option<Outcome>,
     unreadable: &HashMap<String, (Timestamp, Timestamp)>,
-
     now: Timestamp,
 ) -> Result<Option<Note>, Error> {
     let mut harvest = Harvest::default();
@@ -92,17 +96,13 @@ pub async fn collect(
         harvest.evidence = referents::evidence(context, run, &target.stored).await?.unwrap_or_default();
     }
 
-    store::save(
-        context,
-        run,
-        target,
-        conclude::end_attempt(&run.spec, &target.stored.record, harvest, &referents, now),
-    )
-    .await?;
+    let record = conclude::end_attempt(&run.spec, &target.stored.record, harvest, &referents, now);
+    let record = store::save(context, run, target, record).await?;
     if let Some(pod) = &target.pod {
         delete_pod(context, run, &pod.name, &pod.uid).await?;
     }
-    Ok(None)
+    // With none of its own, the report may still hold an earlier attempt's.
+    Ok(record.evidence.is_some().then(|| Note::Stored(Box::new(record))))
 }
 
 /// The reports of the steps that have finished, and whether every log could be read.

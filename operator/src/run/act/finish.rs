@@ -3,40 +3,36 @@
 
 use std::sync::Arc;
 
-use assay_crds::{
-    BenchmarkReport, BenchmarkRun, NodeVerdict,
-    benchmark_report::NodeRecord,
-    criteria::CompareMode,
-    names,
-    node_verdict::Origin,
-    outcome::{Calibration, Verdict},
-};
-use assay_verdict::{Fleet as Peers, Measurement, Standing};
+use assay_crds::{BenchmarkRun, NodeVerdict, benchmark_report::NodeRecord, node_verdict::Origin, outcome::Verdict};
+use assay_verdict::{Measurement, Standing};
+use futures::TryStreamExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{Api, ResourceExt};
 
-use super::{concurrently, referents, store};
+use super::{BATCH, as_they_end, concurrently, referents, store};
 use crate::{
     fleet::RecordView,
     run::{
         Context,
-        decide::{Target, conclude, speaks, status::Ending},
+        decide::{Pool, Target, conclude, speaks, status::Ending},
     },
     runtime::{Error, write},
 };
 
-/// Brings the targets up to date.
-pub async fn finish(context: &Context, run: &BenchmarkRun, targets: &mut Vec<Target>) -> Result<Ending, Error> {
-    if let Some(compare) = &run.spec.compare {
-        let calibration = if compare.mode == CompareMode::Control { calibration(context, run).await? } else { None };
-        return Ok(Ending { calibration, unrecorded: None });
+/// Brings the targets up to date. Gives nothing while evidence is still to be read, as it is after a change of leader.
+pub async fn finish(
+    context: &Context,
+    run: &BenchmarkRun,
+    targets: &mut Vec<Target>,
+    pool: &mut Pool,
+) -> Result<Option<Ending>, Error> {
+    if !fill(context, run, targets, pool).await? {
+        return Ok(None);
     }
-    let mut peers = Peers::default();
-    each_record(context, run, |record| {
-        peers.add(&record.node, record.evidence.iter().flat_map(|evidence| &evidence.steps).map(|step| &step.report));
-    })
-    .await?;
-    let standings = peers.standings(&run.spec.criteria.outliers);
+    if run.spec.compare.is_some() {
+        return Ok(Some(Ending { calibration: pool.calibration(), unrecorded: None }));
+    }
+    let standings = pool.standings(&run.spec);
     let ranked = targets.iter().map(|target| rank(context, run, target, standings.get(&*target.stored.record.node)));
     *targets = concurrently(ranked).await.into_iter().collect::<Result<_, _>>()?;
     let recorded = concurrently(targets.iter().map(|target| record_verdict(context, run, target))).await;
@@ -51,34 +47,20 @@ pub async fn finish(context: &Context, run: &BenchmarkRun, targets: &mut Vec<Tar
         ending.unrecorded =
             Some(format!("the verdict of {} could not be recorded: {error}", target.stored.record.node));
     }
-    Ok(ending)
+    Ok(Some(ending))
 }
 
-/// A few reports at a time, so that memory does not grow with the fleet.
-async fn each_record(context: &Context, run: &BenchmarkRun, mut visit: impl FnMut(NodeRecord)) -> Result<(), Error> {
-    let api: Api<BenchmarkReport> = write::api_beside(&context.operator.client, run);
-    let mut params =
-        ListParams::default().labels(&format!("{}={}", names::RUN_UID_LABEL, run.uid().unwrap_or_default())).limit(20);
-    loop {
-        let page = api.list(&params).await?;
-        page.items.into_iter().for_each(|report| visit(report.spec));
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(());
-        }
+/// Reads a batch of the evidence that the pool lacks, and says whether that was all.
+async fn fill(context: &Context, run: &BenchmarkRun, targets: &[Target], pool: &mut Pool) -> Result<bool, Error> {
+    let lacking: Vec<&Target> = targets.iter().filter(|target| pool.lacks(&run.spec, &target.stored.record)).collect();
+    let mut read = as_they_end(lacking.iter().take(BATCH).map(async |target| {
+        let evidence = referents::evidence(context, run, &target.stored).await?;
+        Ok::<NodeRecord, Error>(NodeRecord { evidence, ..target.stored.record.clone() })
+    }));
+    while let Some(record) = read.try_next().await? {
+        pool.add(&run.spec, &record);
     }
-}
-
-async fn calibration(context: &Context, run: &BenchmarkRun) -> Result<Option<Calibration>, Error> {
-    let mut pooled: Option<Calibration> = None;
-    each_record(context, run, |record| {
-        let passed = record.outcome.is_some_and(|outcome| outcome.verdict == Verdict::Pass);
-        if let Some(own) = record.evidence.filter(|_| passed).and_then(|evidence| evidence.changes?.calibration) {
-            pooled.get_or_insert_with(|| own.clone()).merge(&own);
-        }
-    })
-    .await?;
-    Ok(pooled)
+    Ok(lacking.len() <= BATCH)
 }
 
 /// A report is rewritten only if its peers change its outcome or warn of something.

@@ -84,20 +84,15 @@ async fn launch(
             let outcome = Outcome::no_verdict(Reason::InvalidSpec, format!("{cause}."));
             return store::save(context, run, target, conclude::close(record, outcome, now))
                 .await
-                .map(|()| Launched::No);
+                .map(|_| Launched::No);
         }
     };
     let pod = pod::pod(run, &context.settings, &record.node, next_pod_name(target), &plan)?;
     let api = write::api_beside::<Pod>(&context.operator.client, run);
     let status = match api.create(&write::create_params(), &pod).await {
         Ok(created) => {
-            store::save(
-                context,
-                run,
-                target,
-                with_attempt(target, &run.spec.gpus.resource, created.uid().map(|uid| (uid, allocation)), now),
-            )
-            .await?;
+            let created = created.uid().map(|uid| (uid, allocation));
+            store::save(context, run, target, with_attempt(target, &run.spec.gpus.resource, created, now)).await?;
             return Ok(Launched::Yes);
         }
         Err(kube::Error::Api(status)) => status,
@@ -134,19 +129,9 @@ async fn record_refusal(
     now: Timestamp,
 ) -> Result<(), Error> {
     let harvest = Harvest { fault: Some(refusal), ..Harvest::default() };
-    store::save(
-        context,
-        run,
-        target,
-        conclude::end_attempt(
-            &run.spec,
-            &with_attempt(target, &run.spec.gpus.resource, None, now),
-            harvest,
-            &Referents::default(),
-            now,
-        ),
-    )
-    .await
+    let attempted = with_attempt(target, &run.spec.gpus.resource, None, now);
+    let record = conclude::end_attempt(&run.spec, &attempted, harvest, &Referents::default(), now);
+    store::save(context, run, target, record).await.map(drop)
 }
 
 fn next_pod_name(target: &Target) -> String {

@@ -9,13 +9,9 @@ mod store;
 
 use std::{sync::Arc, time::Duration};
 
-use assay_crds::{
-    BenchmarkRun,
-    benchmark_run::{Phase, RunStatus},
-    outcome::Verdict,
-};
+use assay_crds::{BenchmarkRun, benchmark_run::RunStatus, outcome::Verdict};
 pub use finish::finish;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
@@ -73,22 +69,20 @@ pub async fn carry_out(
     let swept = sweep(context, run, &observed.strays).await;
     let work = || observed.targets.iter().zip(&decisions.next);
 
-    let unreadable = &memory.unreadable;
+    let unreadable = memory.unreadable.clone();
     let endings = work().filter(|(_, next)| matches!(next, Next::Close(_) | Next::Collect(_) | Next::Inspect));
-    let ended = concurrently(endings.take(BATCH).map(async |(target, next)| {
-        match next {
-            Next::Close(outcome) => {
-                store::save(context, run, target, conclude::close(&target.stored.record, outcome.clone(), now))
-                    .await
-                    .map(|()| None)
-            }
-            Next::Collect(fault) => collect::collect(context, run, target, fault.clone(), unreadable, now).await,
-            _ => collect::inspect(context, run, target).await,
+    let mut notes = as_they_end(endings.take(BATCH).map(async |(target, next)| match next {
+        Next::Close(outcome) => {
+            let record = conclude::close(&target.stored.record, outcome.clone(), now);
+            store::save(context, run, target, record).await.map(|_| None)
         }
-    }))
-    .await;
-    let ended: Vec<Result<(), Error>> =
-        ended.into_iter().map(|note| note.map(|note| collect::remember(note, memory, now))).collect();
+        Next::Collect(fault) => collect::collect(context, run, target, fault.clone(), &unreadable, now).await,
+        _ => collect::inspect(context, run, target).await,
+    }));
+    let mut ended = Ok(());
+    while let Some(note) = notes.next().await {
+        ended = ended.and(note.map(|note| collect::remember(run, note, memory, now)));
+    }
 
     let launches =
         work().filter_map(|(target, next)| if let Next::Launch(gpus) = next { Some((target, *gpus)) } else { None });
@@ -97,28 +91,29 @@ pub async fn carry_out(
     let any_pod = observed.targets.iter().any(|target| target.pod.is_some()) || observed.strays.iter().any(is_leaving);
     let launched = launch::launch_all(context, run, launches.take(BATCH).collect(), any_pod, memory, now).await;
 
-    ended.into_iter().chain([swept, launched]).collect::<Result<(), Error>>()?;
+    ended.and(swept).and(launched)?;
     Ok(decisions.next.iter().any(|next| !matches!(next, Next::Done | Next::Wait { .. })).then_some(now))
 }
 
-/// Writes the status if it changed and is due. Returns when it will be, if it is not.
+/// When the status may be written again, if not yet.
+pub fn status_due(memory: &Memory, now: Timestamp) -> Option<Timestamp> {
+    memory.status_written.map(|written| after(written, STATUS_INTERVAL)).filter(|due| now < *due)
+}
+
+/// Writes the status if it changed.
 pub async fn publish(
     context: &Context,
     run: &BenchmarkRun,
     status: RunStatus,
     memory: &mut Memory,
     now: Timestamp,
-) -> Result<Option<Timestamp>, Error> {
+) -> Result<(), Error> {
     if run.status.as_ref() == Some(&status) {
-        return Ok(None);
-    }
-    let due = memory.status_written.map(|written| after(written, STATUS_INTERVAL));
-    if status.phase != Phase::Finished && due.is_some_and(|due| now < due) {
-        return Ok(due);
+        return Ok(());
     }
     write_status(context, run, &status).await?;
     memory.status_written = Some(now);
-    Ok(None)
+    Ok(())
 }
 
 async fn write_status(context: &Context, run: &BenchmarkRun, status: &RunStatus) -> Result<(), Error> {
@@ -174,4 +169,9 @@ async fn delete_pod(context: &Context, run: &BenchmarkRun, name: &str, uid: &str
 
 fn concurrently<T>(work: impl Iterator<Item = impl Future<Output = T>>) -> impl Future<Output = Vec<T>> {
     stream::iter(work.collect::<Vec<_>>()).buffered(CONCURRENT_REQUESTS).collect()
+}
+
+/// For results that are too large to be held all at once.
+fn as_they_end<T>(work: impl Iterator<Item = impl Future<Output = T>>) -> impl Stream<Item = T> + Unpin {
+    stream::iter(work.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_REQUESTS)
 }

@@ -9,15 +9,14 @@ use crate::{
     fleet::{RecordView, RunView},
     run::{
         Context,
-        decide::{Target, judge::Referents, pod},
+        decide::{Target, judge::Referents, pod, target_count},
     },
     runtime::{Error, write},
 };
 
 pub async fn fetch(context: &Context, run: &BenchmarkRun, target: &Target) -> Result<Referents, Error> {
     let node = &*target.stored.record.node;
-    let targets = run.status.as_ref().map_or(1, |status| status.counts.total as usize);
-    let mut referents = Referents { targets, ..Referents::default() };
+    let mut referents = Referents { targets: target_count(run), ..Referents::default() };
     let Some(source) = run.spec.sources().next() else { return Ok(referents) };
     let neighbours = context.fleet.runs.group(&run.namespace().unwrap_or_default());
     let earlier = neighbours.values().filter(|other| other.end.is_some() && other.is_from(source));
@@ -46,5 +45,5 @@ pub async fn fetch(context: &Context, run: &BenchmarkRun, target: &Target) -> Re
 /// The evidence of a report in the run's namespace, which the cache leaves out.
 pub async fn evidence(context: &Context, run: &BenchmarkRun, stored: &RecordView) -> Result<Option<Evidence>, Error> {
     let report = write::api_beside::<BenchmarkReport>(&context.operator.client, run).get_opt(&stored.name).await?;
-    Ok(report.and_then(|report| report.spec.evidence))
+    Ok(report.map(|mut report| report.spec.take_evidence()).transpose()?.flatten())
 }

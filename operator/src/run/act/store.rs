@@ -1,21 +1,32 @@
 //! Writes a target's record.
 
 use assay_crds::{BenchmarkReport, BenchmarkRun, benchmark_report::NodeRecord, outcome::Verdict};
+use serde_json::json;
 
 use crate::{
     run::{
         Context,
-        decide::{Target, conclude},
+        decide::{self, Target, conclude, fit},
     },
-    runtime::{Error, write},
+    runtime::{
+        Error,
+        write::{self, Edit},
+    },
 };
 
-/// Stores the fields that `record` has; evidence that it lacks stays as it is stored.
-pub async fn save(context: &Context, run: &BenchmarkRun, target: &Target, record: NodeRecord) -> Result<(), Error> {
+/// Stores the fields that `record` has; evidence that it lacks stays as it is stored. Returns what was stored, with its
+/// evidence plain.
+pub async fn save(
+    context: &Context,
+    run: &BenchmarkRun,
+    target: &Target,
+    mut record: NodeRecord,
+) -> Result<NodeRecord, Error> {
     let stored = match patch(context, run, target, &record).await {
         // A report is untrusted, and the API server may refuse what is in it.
         Err(error) if matches!(error.code(), Some(400 | 413 | 422)) && record.evidence.is_some() => {
-            patch(context, run, target, &conclude::without_evidence(record, &error.to_string())).await?
+            record = conclude::without_evidence(record, &error.to_string());
+            patch(context, run, target, &record).await?
         }
         stored => stored?,
     };
@@ -25,7 +36,7 @@ pub async fn save(context: &Context, run: &BenchmarkRun, target: &Target, record
         tracing::info!(node = &*target.stored.record.node, reason, "{note}");
         context.operator.events.warning(run, reason, &note).await;
     }
-    Ok(())
+    Ok(record)
 }
 
 async fn patch(
@@ -34,12 +45,14 @@ async fn patch(
     target: &Target,
     record: &NodeRecord,
 ) -> Result<BenchmarkReport, Error> {
-    let fields: serde_json::Map<String, serde_json::Value> = serde_json::from_value(serde_json::to_value(record)?)?;
     // A report has one writer, and tracking who owns which of its fields is a large part of the API server's work on it.
-    let untracked = ("metadata/managedFields".to_owned(), serde_json::json!([{}]));
-    let patch = write::guarded(&target.stored.resource_version, fields.into_iter().chain([untracked]))?;
-    let api = write::api_beside::<BenchmarkReport>(&context.operator.client, run);
-    Ok(api.patch(&target.stored.name, &write::params(), &patch).await?)
+    let edit = Edit::of_version(&target.stored.resource_version)?.set("metadata/managedFields", &json!([{}]))?;
+    let edit = match fit::compressed(record, decide::target_count(run)) {
+        Some(compressed) => edit.unset("evidence").set_each(&compressed)?,
+        None if record.evidence.is_some() => edit.unset("compressedEvidence").set_each(record)?,
+        None => edit.set_each(record)?,
+    };
+    edit.apply(&write::api_beside(&context.operator.client, run), &target.stored.name).await
 }
 
 /// The event that the record's new state deserves, if any.

@@ -1,13 +1,13 @@
 //! Keeps a stored report within its size.
 
 use assay_crds::{
-    benchmark_report::{MAX_REPORT_BYTES, NodeRecord},
+    benchmark_report::{CompressedEvidence, MAX_REPORT_BYTES, NodeRecord},
     outcome::Verdict,
 };
 
 use super::conclude::without_evidence;
 
-/// What a run's passing nodes may take between them before they keep summaries only.
+/// What a run's passing nodes may take between them before they keep summaries only, and then before those are compressed.
 const RUN_BYTES: usize = 32 << 20;
 /// Room for the object's metadata.
 const METADATA_BYTES: usize = 4 << 10;
@@ -19,8 +19,7 @@ const MAX_WARNINGS: usize = 64;
 pub fn fit(record: &mut NodeRecord, targets: usize) {
     let limit = MAX_REPORT_BYTES - METADATA_BYTES;
     shrink(record, MAX_SAMPLES, MAX_CHECKS, 160 << 10);
-    let passed = record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Pass);
-    if passed && json_bytes(record) > RUN_BYTES / targets.max(1) {
+    if is_past_its_share(record, targets) {
         shrink(record, 0, MAX_CHECKS, (RUN_BYTES / targets.max(1)).max(8 << 10));
     }
     for (samples, checks, changes_bytes) in [(64, MAX_CHECKS, 160 << 10), (0, MAX_CHECKS, 96 << 10), (0, 16, 16 << 10)]
@@ -35,6 +34,30 @@ pub fn fit(record: &mut NodeRecord, targets: usize) {
         let cause = format!("it takes {} KiB without its samples, and {} KiB is the most.", bytes >> 10, limit >> 10);
         *record = without_evidence(std::mem::take(record), &cause);
     }
+}
+
+/// The form in which to store a record that is fitted, if that is not the plain one.
+pub fn compressed(record: &NodeRecord, targets: usize) -> Option<NodeRecord> {
+    let evidence = record.evidence.as_ref().filter(|_| is_past_its_share(record, targets))?;
+    let compressed_evidence = Some(CompressedEvidence::new(evidence).ok()?);
+    let NodeRecord { run, node, outcome, finished_at, attempts, figures, .. } = record;
+    Some(NodeRecord {
+        run: run.clone(),
+        node: node.clone(),
+        outcome: outcome.clone(),
+        finished_at: finished_at.clone(),
+        attempts: attempts.clone(),
+        figures: figures.clone(),
+        evidence: None,
+        compressed_evidence,
+        ..*record
+    })
+}
+
+/// Only a Pass has a share: people read the evidence of any other outcome.
+fn is_past_its_share(record: &NodeRecord, targets: usize) -> bool {
+    let share = RUN_BYTES / targets.max(1);
+    record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Pass) && json_bytes(record) > share
 }
 
 fn shrink(record: &mut NodeRecord, samples: usize, checks: usize, changes_bytes: usize) {
@@ -68,11 +91,15 @@ mod tests {
     use super::*;
     use crate::run::testing::step;
 
-    /// The verdict, and how many samples the first point kept.
-    fn fitted(verdict: Verdict, series: usize, targets: usize) -> (Verdict, Option<usize>) {
+    fn record(verdict: Verdict, series: usize) -> NodeRecord {
         let evidence = Evidence { steps: vec![step(series, &[100_000; 200])], ..Evidence::default() };
         let outcome = Outcome { verdict, ..Outcome::pass(Reason::Passed, "") };
-        let mut record = NodeRecord { outcome: Some(outcome), evidence: Some(evidence), ..NodeRecord::default() };
+        NodeRecord { outcome: Some(outcome), evidence: Some(evidence), ..NodeRecord::default() }
+    }
+
+    /// The verdict, and how many samples the first point kept.
+    fn fitted(verdict: Verdict, series: usize, targets: usize) -> (Verdict, Option<usize>) {
+        let mut record = record(verdict, series);
         fit(&mut record, targets);
         assert!(json_bytes(&record) < MAX_REPORT_BYTES);
         let kept = record.evidence.map(|evidence| {
@@ -96,5 +123,15 @@ mod tests {
     fn in_a_large_run_only_passing_nodes_lose_their_samples() {
         assert_eq!(fitted(Verdict::Pass, 50, 1000).1, Some(0));
         assert_eq!(fitted(Verdict::Fail, 50, 1000).1, Some(200));
+    }
+
+    #[test]
+    fn only_a_pass_past_its_share_is_compressed_and_it_loses_nothing() {
+        let mut passed = record(Verdict::Pass, 50);
+        assert_eq!((compressed(&passed, 10), compressed(&record(Verdict::Fail, 50), 1000)), (None, None));
+        let mut stored = compressed(&passed, 1000).unwrap();
+        assert!(stored.evidence.is_none());
+        assert_eq!(stored.take_evidence().unwrap(), passed.evidence.take());
+        assert_eq!(stored, passed);
     }
 }

@@ -2,12 +2,13 @@
 
 mod admission;
 pub mod conclude;
-mod fit;
+pub mod fit;
 pub mod judge;
 mod next;
 mod permission;
 pub mod plan;
 pub mod pod;
+mod pool;
 pub mod speaks;
 pub mod status;
 pub mod targets;
@@ -22,10 +23,10 @@ use assay_crds::{
     outcome::{Outcome, Reason},
 };
 use jiff::Timestamp;
-pub use next::Next;
-pub use targets::matching;
-
 use kube::ResourceExt;
+pub use next::Next;
+pub use pool::Pool;
+pub use targets::matching;
 
 use super::Settings;
 use crate::fleet::{AgentPod, NodeView, RecordView};
@@ -50,7 +51,7 @@ pub struct Observed {
 }
 
 /// What is remembered of a run between passes. Losing it can lengthen a wait or repeat a read, and nothing else.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Memory {
     /// By report and obstacle: since when it has kept the node from taking a pod.
     blocked_since: HashMap<String, HashMap<Reason, Timestamp>>,
@@ -61,6 +62,7 @@ pub struct Memory {
     /// No pod is launched until then, for this reason.
     pub hold: Option<(Timestamp, Outcome)>,
     pub status_written: Option<Timestamp>,
+    pub pool: Pool,
 }
 
 /// What to do next for each target, in the order of the targets.
@@ -126,6 +128,11 @@ pub fn stop(run: &BenchmarkRun, settings: &Settings, now: Timestamp) -> Option<O
     permission::check(&run.spec, &run.namespace().unwrap_or_default(), settings)
         .err()
         .map(|refusal| Outcome::no_verdict(Reason::NotPermitted, refusal))
+}
+
+/// How many nodes share the run's risk of a false alarm, and its room for evidence.
+pub fn target_count(run: &BenchmarkRun) -> usize {
+    run.status.as_ref().map_or(1, |status| status.counts.total as usize)
 }
 
 fn run_deadline(run: &BenchmarkRun) -> Option<Timestamp> {

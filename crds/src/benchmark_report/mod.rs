@@ -1,6 +1,9 @@
 //! `BenchmarkReport`: the durable record of one target of a run.
 
+mod compressed;
+
 use assay_report::{Backend, Label, Report, Text};
+pub use compressed::{CompressedEvidence, DamagedEvidence};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -64,6 +67,19 @@ pub struct NodeRecord {
     /// What the latest attempt that gave a report measured, and how that was judged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
+    /// In place of evidence, for a node that passed in a large run: the same JSON, after gzip and base64.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub compressed_evidence: Option<CompressedEvidence>,
+}
+
+impl NodeRecord {
+    /// Takes the evidence out, in whichever form it is stored.
+    pub fn take_evidence(&mut self) -> Result<Option<Evidence>, DamagedEvidence> {
+        match (self.evidence.take(), self.compressed_evidence.take()) {
+            (None, Some(compressed)) => compressed.open().map(Some),
+            (plain, _) => Ok(plain),
+        }
+    }
 }
 
 /// One try at measuring a node.
