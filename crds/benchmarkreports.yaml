@@ -69,75 +69,9 @@ spec:
                       type: string
                     reason:
                       description: Why, in one word.
-                      enum:
-                      - Passed
-                      - PassedOnFallback
-                      - WrongResult
-                      - MissingGpus
-                      - EccErrors
-                      - RowRemap
-                      - LinkDegraded
-                      - BudgetMissed
-                      - BelowFloor
-                      - ScoreTooLow
-                      - Regression
-                      - Outlier
-                      - Queued
-                      - Starting
-                      - Measuring
-                      - InvalidSpec
-                      - NotPermitted
-                      - NoTargets
-                      - Cancelled
-                      - RunTimedOut
-                      - StoppedEarly
-                      - NodeNotFound
-                      - NodeNotReady
-                      - NodeCordoned
-                      - NodeTainted
-                      - AwaitingLabels
-                      - TooFewGpus
-                      - Unschedulable
-                      - PodRejected
-                      - ImageUnavailable
-                      - StartFailed
-                      - PodLost
-                      - PodTimedOut
-                      - AgentFailed
-                      - ReportDamaged
-                      - ReportMissing
-                      - NotRecorded
-                      - NoDevice
-                      - DriverMismatch
-                      - MissingLibrary
-                      - HardwareRefused
-                      - SharedGpu
-                      - BenchmarkTimedOut
-                      - BenchmarkCrashed
-                      - DeviceError
-                      - UntrustedTiming
-                      - CommandFailed
-                      - UnreadableOutput
-                      - Throttled
-                      - ThrottlingUnknown
-                      - NotMeasured
-                      - BudgetUnmatched
-                      - BudgetRequired
-                      - TargetUnmatched
-                      - NothingJudged
-                      - NoBaseline
-                      - UnfairBaseline
-                      - FactorUnchanged
-                      - IdenticalSides
-                      - SidesDiffer
-                      - ReferenceWrong
-                      - TooFewRepeats
-                      - UnequalRepeats
-                      - KeysDiffer
-                      - NothingCompared
-                      - Inconclusive
-                      - TooNoisy
-                      - NoCalibration
+                      example: Passed
+                      maxLength: 64
+                      title: Reason
                       type: string
                   required:
                   - at
@@ -175,6 +109,10 @@ spec:
             enum:
             - Device
             - Fallback
+            type: string
+          compressedEvidence:
+            description: "In place of evidence, for a node that passed in a large run: the same JSON, after gzip and base64."
+            maxLength: 262144
             type: string
           evidence:
             description: What the latest attempt that gave a report measured, and how that was judged.
@@ -711,75 +649,9 @@ spec:
                 type: string
               reason:
                 description: Why, in one word.
-                enum:
-                - Passed
-                - PassedOnFallback
-                - WrongResult
-                - MissingGpus
-                - EccErrors
-                - RowRemap
-                - LinkDegraded
-                - BudgetMissed
-                - BelowFloor
-                - ScoreTooLow
-                - Regression
-                - Outlier
-                - Queued
-                - Starting
-                - Measuring
-                - InvalidSpec
-                - NotPermitted
-                - NoTargets
-                - Cancelled
-                - RunTimedOut
-                - StoppedEarly
-                - NodeNotFound
-                - NodeNotReady
-                - NodeCordoned
-                - NodeTainted
-                - AwaitingLabels
-                - TooFewGpus
-                - Unschedulable
-                - PodRejected
-                - ImageUnavailable
-                - StartFailed
-                - PodLost
-                - PodTimedOut
-                - AgentFailed
-                - ReportDamaged
-                - ReportMissing
-                - NotRecorded
-                - NoDevice
-                - DriverMismatch
-                - MissingLibrary
-                - HardwareRefused
-                - SharedGpu
-                - BenchmarkTimedOut
-                - BenchmarkCrashed
-                - DeviceError
-                - UntrustedTiming
-                - CommandFailed
-                - UnreadableOutput
-                - Throttled
-                - ThrottlingUnknown
-                - NotMeasured
-                - BudgetUnmatched
-                - BudgetRequired
-                - TargetUnmatched
-                - NothingJudged
-                - NoBaseline
-                - UnfairBaseline
-                - FactorUnchanged
-                - IdenticalSides
-                - SidesDiffer
-                - ReferenceWrong
-                - TooFewRepeats
-                - UnequalRepeats
-                - KeysDiffer
-                - NothingCompared
-                - Inconclusive
-                - TooNoisy
-                - NoCalibration
+                example: Passed
+                maxLength: 64
+                title: Reason
                 type: string
               verdict:
                 description: Pass, Fail, or NoVerdict where the evidence supports neither.

@@ -7,7 +7,7 @@ image:
   # sha256:...; pins the image whatever the tag says.
   digest: ""
   pullPolicy: IfNotPresent
-# Names of Secrets in the release's namespace.
+# Secrets in the release's namespace, as [{name: ...}].
 imagePullSecrets: []
 
 # One replica works, and the others wait to take over.
@@ -22,7 +22,7 @@ agent:
     tag: ""
     digest: ""
     pullPolicy: IfNotPresent
-  # Names of Secrets, which must exist in each namespace that has runs.
+  # Secrets, as [{name: ...}], which must exist in each namespace that has runs.
   imagePullSecrets: []
   # For clusters where GPU pods need a RuntimeClass, such as "nvidia".
   runtimeClassName: ""
@@ -38,20 +38,22 @@ agent:
 # The release's namespace is always one of them.
 trustedNamespaces: []
 # Keys of the taints that runs in other namespaces may tolerate.
-allowedTolerations: []
+allowedTaintKeys: []
+
+# Every PrometheusRule: the tenants', and that of alerts.
+prometheusRules:
+  # Labels that your Prometheus's ruleSelector asks for. kube-prometheus-stack wants {release: <its release>}.
+  labels: {}
+# Where docs/runbooks.md is published. Every alert links to its section of it.
+runbookUrl: ""
 
 # TenantSLOs. queueTime, jobCompletion, nodeHealth and gpuUtilization need the operator scraped: see serviceMonitor.
 slo:
-  rules:
-    # Labels that your Prometheus's ruleSelector asks for. kube-prometheus-stack wants {release: <its release>}.
-    labels: {}
-    # Puts every PrometheusRule in this namespace, instead of beside its TenantSLO. Needed where Prometheus enforces
-    # a namespace label on tenants' rules, as OpenShift does.
-    namespace: ""
+  # Puts every tenant's PrometheusRule in this namespace, instead of beside its TenantSLO. Needed where Prometheus
+  # enforces a namespace label on tenants' rules, as OpenShift does.
+  ruleNamespace: ""
   # The alert labels that tenants may set; "*" is any.
   allowedAlertLabels: ["*"]
-  # Where docs/runbooks.md is published. Alerts link to their section of it.
-  runbookUrl: ""
   # Pods and Jobs count as GPU workloads if they ask for a resource whose name starts with one of these.
   gpuResourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-]
   # Where dcgm-exporter's series come from. The defaults are the GPU Operator's.
@@ -74,12 +76,12 @@ slo:
     # The certificates to trust, from a ConfigMap in the release's namespace.
     caConfigMap: {name: "", key: ca.crt}
 
-# The platform team's alerts, about nodes and the operator. They need serviceMonitor, and get slo.rules.labels.
+# The platform team's alerts, about nodes and the operator. They need serviceMonitor.
 alerts:
   # Needs the Prometheus Operator's CRDs.
   enabled: false
   # How old a node's verdict may get, in whole days or hours.
-  untestedAfter: 7d
+  staleAfter: 7d
   # Labels for every alert, to route it.
   labels: {}
   # Names of alerts to leave out, such as GPUAssayNodeNeverTested where no run records verdicts.

@@ -1400,6 +1400,11 @@ spec:
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
+                  skippedByResource:
+                    description: GPU nodes that an empty selector leaves out because they offer their GPUs under another name than gpus.resource.
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
                   total:
                     description: "The targets: the sum of passed, failed, noVerdict, measuring and waiting."
                     maximum: 4294967295.0
@@ -1483,11 +1488,11 @@ spec:
                 items:
                   description: Where one target stands.
                   properties:
-                    figures:
+                    headlines:
                       additionalProperties:
                         maxLength: 192
                         type: string
-                      description: Each speed benchmark's headline figure, on the worst GPU.
+                      description: Each speed benchmark's first figure on the worst GPU, as text for people.
                       maxProperties: 64
                       type: object
                     message:
@@ -1500,75 +1505,9 @@ spec:
                       type: string
                     reason:
                       description: Why it has its verdict, or what it waits for, in one word.
-                      enum:
-                      - Passed
-                      - PassedOnFallback
-                      - WrongResult
-                      - MissingGpus
-                      - EccErrors
-                      - RowRemap
-                      - LinkDegraded
-                      - BudgetMissed
-                      - BelowFloor
-                      - ScoreTooLow
-                      - Regression
-                      - Outlier
-                      - Queued
-                      - Starting
-                      - Measuring
-                      - InvalidSpec
-                      - NotPermitted
-                      - NoTargets
-                      - Cancelled
-                      - RunTimedOut
-                      - StoppedEarly
-                      - NodeNotFound
-                      - NodeNotReady
-                      - NodeCordoned
-                      - NodeTainted
-                      - AwaitingLabels
-                      - TooFewGpus
-                      - Unschedulable
-                      - PodRejected
-                      - ImageUnavailable
-                      - StartFailed
-                      - PodLost
-                      - PodTimedOut
-                      - AgentFailed
-                      - ReportDamaged
-                      - ReportMissing
-                      - NotRecorded
-                      - NoDevice
-                      - DriverMismatch
-                      - MissingLibrary
-                      - HardwareRefused
-                      - SharedGpu
-                      - BenchmarkTimedOut
-                      - BenchmarkCrashed
-                      - DeviceError
-                      - UntrustedTiming
-                      - CommandFailed
-                      - UnreadableOutput
-                      - Throttled
-                      - ThrottlingUnknown
-                      - NotMeasured
-                      - BudgetUnmatched
-                      - BudgetRequired
-                      - TargetUnmatched
-                      - NothingJudged
-                      - NoBaseline
-                      - UnfairBaseline
-                      - FactorUnchanged
-                      - IdenticalSides
-                      - SidesDiffer
-                      - ReferenceWrong
-                      - TooFewRepeats
-                      - UnequalRepeats
-                      - KeysDiffer
-                      - NothingCompared
-                      - Inconclusive
-                      - TooNoisy
-                      - NoCalibration
+                      example: Passed
+                      maxLength: 64
+                      title: Reason
                       type: string
                     report:
                       description: The name of its BenchmarkReport.
@@ -1611,75 +1550,9 @@ spec:
                 type: string
               reason:
                 description: Why the run has its verdict, or what it is doing, in one word.
-                enum:
-                - Passed
-                - PassedOnFallback
-                - WrongResult
-                - MissingGpus
-                - EccErrors
-                - RowRemap
-                - LinkDegraded
-                - BudgetMissed
-                - BelowFloor
-                - ScoreTooLow
-                - Regression
-                - Outlier
-                - Queued
-                - Starting
-                - Measuring
-                - InvalidSpec
-                - NotPermitted
-                - NoTargets
-                - Cancelled
-                - RunTimedOut
-                - StoppedEarly
-                - NodeNotFound
-                - NodeNotReady
-                - NodeCordoned
-                - NodeTainted
-                - AwaitingLabels
-                - TooFewGpus
-                - Unschedulable
-                - PodRejected
-                - ImageUnavailable
-                - StartFailed
-                - PodLost
-                - PodTimedOut
-                - AgentFailed
-                - ReportDamaged
-                - ReportMissing
-                - NotRecorded
-                - NoDevice
-                - DriverMismatch
-                - MissingLibrary
-                - HardwareRefused
-                - SharedGpu
-                - BenchmarkTimedOut
-                - BenchmarkCrashed
-                - DeviceError
-                - UntrustedTiming
-                - CommandFailed
-                - UnreadableOutput
-                - Throttled
-                - ThrottlingUnknown
-                - NotMeasured
-                - BudgetUnmatched
-                - BudgetRequired
-                - TargetUnmatched
-                - NothingJudged
-                - NoBaseline
-                - UnfairBaseline
-                - FactorUnchanged
-                - IdenticalSides
-                - SidesDiffer
-                - ReferenceWrong
-                - TooFewRepeats
-                - UnequalRepeats
-                - KeysDiffer
-                - NothingCompared
-                - Inconclusive
-                - TooNoisy
-                - NoCalibration
+                example: Passed
+                maxLength: 64
+                title: Reason
                 type: string
               startedAt:
                 description: When the targets were fixed.

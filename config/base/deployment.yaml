@@ -59,7 +59,7 @@ spec:
             - --agent-image-pull-policy=IfNotPresent
             - --agent-priority-class=gpu-assay-agent
             - --trusted-namespace=$(POD_NAMESPACE)
-            - --metrics-namespace=$(POD_NAMESPACE)
+            - --operator-namespace=$(POD_NAMESPACE)
             - "--gpu-resource-prefix=nvidia.com/gpu"
             - "--gpu-resource-prefix=nvidia.com/mig-"
             - --dcgm-label=namespace=gpu-operator

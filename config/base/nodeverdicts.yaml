@@ -435,75 +435,9 @@ spec:
                       type: string
                     reason:
                       description: Why, in one word.
-                      enum:
-                      - Passed
-                      - PassedOnFallback
-                      - WrongResult
-                      - MissingGpus
-                      - EccErrors
-                      - RowRemap
-                      - LinkDegraded
-                      - BudgetMissed
-                      - BelowFloor
-                      - ScoreTooLow
-                      - Regression
-                      - Outlier
-                      - Queued
-                      - Starting
-                      - Measuring
-                      - InvalidSpec
-                      - NotPermitted
-                      - NoTargets
-                      - Cancelled
-                      - RunTimedOut
-                      - StoppedEarly
-                      - NodeNotFound
-                      - NodeNotReady
-                      - NodeCordoned
-                      - NodeTainted
-                      - AwaitingLabels
-                      - TooFewGpus
-                      - Unschedulable
-                      - PodRejected
-                      - ImageUnavailable
-                      - StartFailed
-                      - PodLost
-                      - PodTimedOut
-                      - AgentFailed
-                      - ReportDamaged
-                      - ReportMissing
-                      - NotRecorded
-                      - NoDevice
-                      - DriverMismatch
-                      - MissingLibrary
-                      - HardwareRefused
-                      - SharedGpu
-                      - BenchmarkTimedOut
-                      - BenchmarkCrashed
-                      - DeviceError
-                      - UntrustedTiming
-                      - CommandFailed
-                      - UnreadableOutput
-                      - Throttled
-                      - ThrottlingUnknown
-                      - NotMeasured
-                      - BudgetUnmatched
-                      - BudgetRequired
-                      - TargetUnmatched
-                      - NothingJudged
-                      - NoBaseline
-                      - UnfairBaseline
-                      - FactorUnchanged
-                      - IdenticalSides
-                      - SidesDiffer
-                      - ReferenceWrong
-                      - TooFewRepeats
-                      - UnequalRepeats
-                      - KeysDiffer
-                      - NothingCompared
-                      - Inconclusive
-                      - TooNoisy
-                      - NoCalibration
+                      example: Passed
+                      maxLength: 64
+                      title: Reason
                       type: string
                     verdict:
                       description: Pass, Fail, or NoVerdict where the evidence supports neither.
@@ -724,75 +658,9 @@ spec:
                 type: string
               reason:
                 description: Why, in one word.
-                enum:
-                - Passed
-                - PassedOnFallback
-                - WrongResult
-                - MissingGpus
-                - EccErrors
-                - RowRemap
-                - LinkDegraded
-                - BudgetMissed
-                - BelowFloor
-                - ScoreTooLow
-                - Regression
-                - Outlier
-                - Queued
-                - Starting
-                - Measuring
-                - InvalidSpec
-                - NotPermitted
-                - NoTargets
-                - Cancelled
-                - RunTimedOut
-                - StoppedEarly
-                - NodeNotFound
-                - NodeNotReady
-                - NodeCordoned
-                - NodeTainted
-                - AwaitingLabels
-                - TooFewGpus
-                - Unschedulable
-                - PodRejected
-                - ImageUnavailable
-                - StartFailed
-                - PodLost
-                - PodTimedOut
-                - AgentFailed
-                - ReportDamaged
-                - ReportMissing
-                - NotRecorded
-                - NoDevice
-                - DriverMismatch
-                - MissingLibrary
-                - HardwareRefused
-                - SharedGpu
-                - BenchmarkTimedOut
-                - BenchmarkCrashed
-                - DeviceError
-                - UntrustedTiming
-                - CommandFailed
-                - UnreadableOutput
-                - Throttled
-                - ThrottlingUnknown
-                - NotMeasured
-                - BudgetUnmatched
-                - BudgetRequired
-                - TargetUnmatched
-                - NothingJudged
-                - NoBaseline
-                - UnfairBaseline
-                - FactorUnchanged
-                - IdenticalSides
-                - SidesDiffer
-                - ReferenceWrong
-                - TooFewRepeats
-                - UnequalRepeats
-                - KeysDiffer
-                - NothingCompared
-                - Inconclusive
-                - TooNoisy
-                - NoCalibration
+                example: Passed
+                maxLength: 64
+                title: Reason
                 type: string
               verdict:
                 description: Pass, Fail, or NoVerdict where the evidence supports neither.

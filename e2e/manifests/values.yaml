@@ -1,11 +1,11 @@
 # The chart's values on the local cluster.
 trustedNamespaces: [trusted-1, trusted-2, trusted-3, trusted-4, trusted-5, trusted-6]
-allowedTolerations: [example.com/allowed]
+allowedTaintKeys: [example.com/allowed]
 # Tests cordon and taint the node that the operator runs on.
 tolerations:
   - operator: Exists
 # The Prometheus of e2e/src/monitoring, which runs once a test or the demo asks for it.
+prometheusRules:
+  labels: {release: local}
 slo:
-  rules:
-    labels: {release: local}
   prometheus: {url: "http://10.200.0.1:9090", interval: 2s}

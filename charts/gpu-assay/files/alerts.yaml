@@ -6,10 +6,10 @@
   annotations:
     summary: "The GPU node {{ $labels.node }} failed its benchmarks: {{ $labels.reason }}"
     description: "For the value and the limit: kubectl -n OPERATOR_NAMESPACE get nodeverdict {{ $labels.node }} -o wide"
-- alert: GPUAssayNodeUntested
+- alert: GPUAssayNodeVerdictStale
   expr: >-
     time() - max by (namespace, node) (max_over_time(gpuassay_node_measured_timestamp_seconds{namespace="OPERATOR_NAMESPACE"}[3m]))
-    > UNTESTED_SECONDS
+    > STALE_SECONDS
   labels: {severity: warning}
   annotations:
     summary: "The GPU node {{ $labels.node }} has not been tested for {{ $value | humanizeDuration }}"

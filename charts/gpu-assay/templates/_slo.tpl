@@ -1,17 +1,17 @@
 {{/* The operator's flags for TenantSLOs, as list items. */}}
 {{- define "gpu-assay.sloArgs" -}}
 {{- with .Values.slo }}
-- --metrics-namespace=$(POD_NAMESPACE)
-{{- range $key, $value := .rules.labels }}
+- --operator-namespace=$(POD_NAMESPACE)
+{{- range $key, $value := $.Values.prometheusRules.labels }}
 - {{ printf "--rule-label=%s=%s" $key $value | quote }}
 {{- end }}
-{{- with .rules.namespace }}
+{{- with .ruleNamespace }}
 - --rule-namespace={{ . }}
 {{- end }}
 {{- if not (has "*" .allowedAlertLabels) }}
 - --allowed-alert-labels={{ join "," .allowedAlertLabels }}
 {{- end }}
-{{- with .runbookUrl }}
+{{- with $.Values.runbookUrl }}
 - {{ printf "--runbook-url=%s" . | quote }}
 {{- end }}
 {{- range .gpuResourcePrefixes }}

@@ -1,12 +1,12 @@
 {{- if .Values.alerts.enabled -}}
-{{- $age := .Values.alerts.untestedAfter -}}
+{{- $age := .Values.alerts.staleAfter -}}
 {{- $seconds := mul (regexFind "[0-9]+" $age | atoi) (ternary 86400 3600 (hasSuffix "d" $age)) -}}
 {{- $text := .Files.Get "files/alerts.yaml" | replace "OPERATOR_NAMESPACE" .Release.Namespace -}}
 {{- $rules := list -}}
-{{- range $text | replace "UNTESTED_SECONDS" (toString $seconds) | fromYamlArray -}}
+{{- range $text | replace "STALE_SECONDS" (toString $seconds) | fromYamlArray -}}
 {{- if not (has .alert $.Values.alerts.disabled) -}}
 {{- $_ := merge .labels (eq .labels.severity "critical" | ternary (dict "page" "true") (dict)) ($.Values.alerts.labels | default dict) -}}
-{{- $url := $.Values.slo.runbookUrl -}}
+{{- $url := $.Values.runbookUrl -}}
 {{- $_ := set .annotations (empty $url | ternary "runbook" "runbook_url") (printf "%s#%s" ($url | default "gpu-assay docs/runbooks.md") (lower .alert)) -}}
 {{- $rules = append $rules . -}}
 {{- end -}}
@@ -17,7 +17,7 @@ metadata:
   name: {{ include "gpu-assay.name" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (dict) (.Values.slo.rules.labels | default dict) (include "gpu-assay.labels" . | fromYaml) | toYaml | nindent 4 }}
+    {{- merge (dict) (.Values.prometheusRules.labels | default dict) (include "gpu-assay.labels" . | fromYaml) | toYaml | nindent 4 }}
 spec:
   groups:
     - name: gpu-assay

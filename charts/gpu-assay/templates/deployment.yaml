@@ -51,7 +51,7 @@ spec:
             - --agent-image={{ include "gpu-assay.image" (list .Values.agent.image .Chart) }}
             - --agent-image-pull-policy={{ .Values.agent.image.pullPolicy }}
             {{- range .Values.agent.imagePullSecrets }}
-            - --agent-image-pull-secret={{ . }}
+            - --agent-image-pull-secret={{ .name }}
             {{- end }}
             {{- with include "gpu-assay.agentPriorityClass" . }}
             - --agent-priority-class={{ . }}
@@ -63,8 +63,8 @@ spec:
             {{- range .Values.trustedNamespaces }}
             - --trusted-namespace={{ . }}
             {{- end }}
-            {{- range .Values.allowedTolerations }}
-            - --allowed-toleration={{ . }}
+            {{- range .Values.allowedTaintKeys }}
+            - --allowed-taint-key={{ . }}
             {{- end }}
             {{- include "gpu-assay.sloArgs" . | trim | nindent 12 }}
             {{- with .Values.nodeActions }}
@@ -114,9 +114,7 @@ spec:
       {{- end }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
-        {{- range . }}
-        - name: {{ . | quote }}
-        {{- end }}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations:
         - {key: gpuassay.dev/verdict, operator: Exists, effect: NoSchedule}

@@ -94,6 +94,8 @@ pub struct Counts {
     pub skipped_busy: u32,
     /// Nodes that are no targets because of the limit.
     pub skipped_by_limit: u32,
+    /// GPU nodes that an empty selector leaves out because they offer their GPUs under another name than gpus.resource.
+    pub skipped_by_resource: u32,
 }
 
 /// Where one target stands.
@@ -108,10 +110,10 @@ pub struct NodeRow {
     pub reason: Reason,
     /// The same for people.
     pub message: Text,
-    /// Each speed benchmark's headline figure, on the worst GPU.
+    /// Each speed benchmark's first figure on the worst GPU, as text for people.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 64))]
-    pub figures: BTreeMap<String, Text<192>>,
+    pub headlines: BTreeMap<String, Text<192>>,
     /// The name of its BenchmarkReport.
     pub report: Text<253>,
 }

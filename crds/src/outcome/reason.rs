@@ -3,11 +3,12 @@
 use std::fmt;
 
 use assay_report::{Cause, hardware::FaultKind};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 /// Why a run or a node is where it is, in one word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "Reason", transform = open_ended)]
 pub enum Reason {
     // Pass.
     Passed,
@@ -94,6 +95,17 @@ pub enum Reason {
     Inconclusive,
     TooNoisy,
     NoCalibration,
+
+    // Never given: a later release's reason reads as this, so that the rest of its object still can be.
+    #[serde(other)]
+    Unknown,
+}
+
+/// A schema that listed the reasons would refuse the writes of an operator that has one more.
+fn open_ended(schema: &mut Schema) {
+    let known = schema.remove("enum").unwrap_or_default();
+    schema.insert("examples".to_owned(), known);
+    schema.insert("maxLength".to_owned(), 64.into());
 }
 
 impl Reason {

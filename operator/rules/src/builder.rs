@@ -76,7 +76,7 @@ impl<'a> Builder<'a> {
 
     /// A metric that the operator exports about the tenant.
     pub(crate) fn operators(&self, metric: &'static str) -> Selector {
-        let exported = Selector::metric(metric).equal(NAMESPACE, &self.settings.metrics_namespace);
+        let exported = Selector::metric(metric).equal(NAMESPACE, &self.settings.operator_namespace);
         exported.equal(series::workloads::TENANT, self.identity.namespace())
     }
 

@@ -27,9 +27,9 @@ pub struct Settings {
     #[arg(long, value_name = "URL")]
     pub(crate) runbook_url: Option<String>,
 
-    /// The namespace label that Prometheus puts on the operator's own series.
+    /// The operator's namespace, which Prometheus puts on its series.
     #[arg(long, value_name = "NAMESPACE", default_value = "gpu-assay", value_parser = namespace)]
-    pub(crate) metrics_namespace: String,
+    pub(crate) operator_namespace: String,
 
     /// A label that dcgm-exporter's series carry and no tenant's can. Repeatable.
     #[arg(long = "dcgm-label", value_name = "NAME=VALUE", default_value = "namespace=gpu-operator", value_parser = matcher)]

@@ -2,12 +2,43 @@
 
 use assay_crds::{
     NodeVerdict,
-    outcome::{Figure, Reason, Verdict},
+    node_verdict::Origin,
+    outcome::{Figure, Outcome, Reason, Verdict},
 };
 use jiff::Timestamp;
-use kube::ResourceExt;
+use kube::{Resource, ResourceExt, api::ObjectMeta};
+use serde::Deserialize;
 
 use crate::runtime::cache::View;
+
+/// A NodeVerdict without what it takes to clear its failures. Those may name a benchmark of a later release, and a node
+/// whose verdict could not be read would lose its taint.
+#[derive(Clone, Debug, Deserialize, Resource)]
+#[resource(inherit = NodeVerdict)]
+#[serde(rename_all = "camelCase")]
+pub struct Recorded {
+    metadata: ObjectMeta,
+    node_uid: String,
+    outcome: Outcome,
+    latest: Origin,
+    #[serde(default)]
+    figures: Vec<Figure>,
+    #[serde(default)]
+    failures: Vec<Failure>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Failure {
+    origin: Origin,
+}
+
+impl From<NodeVerdict> for Recorded {
+    fn from(NodeVerdict { metadata, spec }: NodeVerdict) -> Self {
+        let failures = spec.failures.into_iter().map(|failure| Failure { origin: failure.origin }).collect();
+        let node_uid = spec.node_uid.to_string();
+        Self { metadata, node_uid, outcome: spec.outcome, latest: spec.latest, figures: spec.figures, failures }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct VerdictView {
@@ -23,14 +54,14 @@ pub struct VerdictView {
 }
 
 impl View for VerdictView {
-    type Source = NodeVerdict;
+    type Source = Recorded;
 
-    fn of(verdict: NodeVerdict) -> Self {
-        let (namespace, health) = (verdict.namespace().unwrap_or_default(), verdict.spec);
+    fn of(health: Recorded) -> Self {
+        let namespace = health.namespace().unwrap_or_default();
         let origins = health.failures.iter().map(|failure| &failure.origin).chain([&health.latest]);
         Self {
             namespace,
-            node_uid: health.node_uid.to_string(),
+            node_uid: health.node_uid,
             verdict: health.outcome.verdict,
             reason: health.outcome.reason,
             measured_at: health.latest.at.0,
@@ -41,5 +72,24 @@ impl View for VerdictView {
 
     fn group(&self) -> &str {
         &self.namespace
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_later_releases_failure_is_still_a_failure() {
+        let origin = json!({"namespace": "n", "run": "r", "report": "r-1", "at": "2030-01-01T00:00:00Z"});
+        let outcome = json!({"verdict": "Fail", "reason": "NotYetInvented", "message": "why"});
+        let failure =
+            json!({"origin": origin, "outcome": outcome, "benchmarks": [{"name": "b", "notYetInvented": {}}]});
+        let stored =
+            json!({"metadata": {}, "nodeUid": "u", "outcome": outcome, "latest": origin, "failures": [failure]});
+        let view = VerdictView::of(serde_json::from_value(stored).unwrap());
+        assert_eq!((view.verdict, view.reason, view.cited.len()), (Verdict::Fail, Reason::Unknown, 2));
     }
 }

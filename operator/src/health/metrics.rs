@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use assay_crds::outcome::{Reason, Verdict};
+use assay_crds::outcome::Verdict;
 use prometheus_client::{
     collector,
     encoding::{DescriptorEncoder, EncodeMetric},
@@ -39,9 +39,10 @@ impl Collector {
             || subjects.iter().filter_map(|(node, verdict)| Some((("node", node.name.clone()), verdict.as_ref()?)));
 
         let verdicts = subjects.iter().map(|(node, recorded)| {
+            let untested = || (Verdict::NoVerdict, "Untested".to_owned());
             let (verdict, reason) =
-                recorded.as_ref().map_or((Verdict::NoVerdict, Reason::NotMeasured), |one| (one.verdict, one.reason));
-            (vec![("node", node.name.clone()), ("verdict", verdict.to_string()), ("reason", reason.to_string())], 1.0)
+                recorded.as_ref().map_or_else(untested, |one| (one.verdict, one.reason.to_string()));
+            (vec![("node", node.name.clone()), ("verdict", verdict.to_string()), ("reason", reason)], 1.0)
         });
         gauge(encoder, "node_verdict", "Each GPU node's recorded verdict; NoVerdict if it has none", verdicts)?;
         let times = recorded().map(|(node, verdict)| (vec![node], verdict.measured_at.as_second() as f64));
@@ -91,11 +92,11 @@ impl Collector {
         let nodes = named().flat_map(|(labels, run)| {
             let counts = run.counts;
             let states = [
-                ("passed", counts.passed),
-                ("failed", counts.failed),
-                ("noVerdict", counts.no_verdict),
-                ("measuring", counts.measuring),
-                ("waiting", counts.waiting),
+                ("Passed", counts.passed),
+                ("Failed", counts.failed),
+                ("NoVerdict", counts.no_verdict),
+                ("Measuring", counts.measuring),
+                ("Waiting", counts.waiting),
             ];
             states.map(|(state, count)| ([labels.clone(), vec![("state", state.to_owned())]].concat(), count.into()))
         });

@@ -24,8 +24,8 @@ pub struct Settings {
     #[arg(long = "trusted-namespace", value_name = "NAMESPACE")]
     pub trusted_namespaces: Vec<String>,
     /// The key of a taint that runs in any namespace may tolerate. May be repeated.
-    #[arg(long = "allowed-toleration", value_name = "KEY")]
-    pub allowed_tolerations: Vec<String>,
+    #[arg(long = "allowed-taint-key", value_name = "KEY")]
+    pub allowed_taint_keys: Vec<String>,
 }
 
 impl Settings {

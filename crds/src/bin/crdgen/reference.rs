@@ -62,7 +62,7 @@ fn outline(schema: &Value) -> String {
 
 fn type_name(schema: &Value) -> String {
     match (schema["enum"].as_array(), schema["type"].as_str()) {
-        (Some(values), _) if values.iter().any(|value| value == "NothingJudged") => "a [reason](reasons.md)".to_owned(),
+        _ if schema["title"] == "Reason" => "a [reason](reasons.md)".to_owned(),
         (Some(values), _) => {
             values.iter().map(|value| format!("`{}`", text(value))).collect::<Vec<String>>().join(", ")
         }
@@ -101,7 +101,7 @@ mod tests {
             .lines()
             .filter_map(|line| line.strip_prefix("| `")?.split('`').next());
         let schema = schemars::schema_for!(assay_crds::outcome::Reason);
-        let reasons = schema.get("enum").unwrap().as_array().unwrap().iter().filter_map(Value::as_str);
+        let reasons = schema.get("examples").unwrap().as_array().unwrap().iter().filter_map(Value::as_str);
         assert_eq!(std::collections::BTreeSet::from_iter(rows), reasons.collect());
     }
 }

@@ -33,7 +33,7 @@ fn the_schema_refuses_bad_values_and_names_them() {
         (json!({"agent": {"image": {"tags": "1"}}}), "'tags' not allowed"),
         (json!({"trustedNamespaces": "team"}), "/trustedNamespaces"),
         (json!({"trustedNamespaces": ["Team A"]}), "/trustedNamespaces/0"),
-        (json!({"allowedTolerations": [""]}), "/allowedTolerations/0"),
+        (json!({"allowedTaintKeys": [""]}), "/allowedTaintKeys/0"),
         (json!({"image": {"tag": 1.10}}), "/image/tag"),
         (json!({"image": {"repository": "example.com/operator:1"}}), "/image/repository"),
         (json!({"log": {"format": "xml"}}), "/log/format"),
@@ -64,13 +64,13 @@ fn values_reach_the_operator() -> Result<()> {
     let chart = Rendered::with(json!({
         "agent": {
             "image": {"repository": "example.com:5000/agent", "tag": "2", "digest": digest},
-            "imagePullSecrets": ["one", "two"],
+            "imagePullSecrets": [{"name": "one"}, {"name": "two"}],
             "runtimeClassName": "nvidia",
             "priorityClass": {"create": false},
         },
         "trustedNamespaces": ["gpu-platform"],
-        "allowedTolerations": ["nvidia.com/gpu"],
-        "imagePullSecrets": ["three"],
+        "allowedTaintKeys": ["nvidia.com/gpu"],
+        "imagePullSecrets": [{"name": "three"}],
         "nodeSelector": {"pool": "system"},
         "podLabels": {"team": "a", "app.kubernetes.io/name": "other"},
     }))?;
@@ -79,7 +79,7 @@ fn values_reach_the_operator() -> Result<()> {
     assert_eq!(chart.flag("--agent-runtime-class")?, ["nvidia"]);
     assert!(chart.flag("--agent-priority-class")?.is_empty() && chart.object("PriorityClass").is_err());
     assert_eq!(chart.flag("--trusted-namespace")?, ["$(POD_NAMESPACE)", "gpu-platform"]);
-    assert_eq!(chart.flag("--allowed-toleration")?, ["nvidia.com/gpu"]);
+    assert_eq!(chart.flag("--allowed-taint-key")?, ["nvidia.com/gpu"]);
     let pod = chart.pod()?;
     assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "three"}]));
     assert_eq!(pod["spec"]["nodeSelector"], json!({"pool": "system"}));

@@ -85,7 +85,7 @@ async fn other_runs_never_speak_for_a_node(test: &Test) -> Result<()> {
     marks(test, [":", ":"]).await?;
     exports(
         test,
-        &[&format!(r#"gpuassay_node_verdict{{node="{}",verdict="NoVerdict",reason="NotMeasured"}} 1"#, node.name)],
+        &[&format!(r#"gpuassay_node_verdict{{node="{}",verdict="NoVerdict",reason="Untested"}} 1"#, node.name)],
         "gpuassay_node_figure{",
     )
     .await
@@ -111,12 +111,8 @@ async fn a_slow_node_returns_only_when_it_meets_the_limit_that_it_failed(test: &
     apply_scaled(test, &check, json!({}))?;
     marks(test, ["Pass:", "Fail:gpuassay.dev/verdict"]).await?;
     let figure = format!(r#"unit="TFLOP/s",node="{}"}} 500"#, slow.name);
-    exports(
-        test,
-        &[&figure, r#"run="fleet-check",schedule="",verdict="Fail",reason="BudgetMissed"} 1"#],
-        "NotMeasured",
-    )
-    .await?;
+    exports(test, &[&figure, r#"run="fleet-check",schedule="",verdict="Fail",reason="BudgetMissed"} 1"#], "Untested")
+        .await?;
     let healths =
         test.nodes.iter().map(|node| health(test, &["nodeverdict", node.name, "--namespace", OPERATOR_NAMESPACE]));
     assert_eq!(healths.collect::<Result<Vec<String>>>()?, ["Healthy", "Degraded"]);
@@ -140,7 +136,7 @@ async fn a_fault_across_the_fleet_stops_at_the_cap(test: &Test) -> Result<()> {
     test.nodes.iter().try_for_each(|node| set_rate(node, 300))?;
     apply_scaled(test, &guide::<2>("slow-node")?[0], json!({"metadata": {"name": "everywhere"}}))?;
     assert_ends(&finished(test, "everywhere").await?, Verdict::Fail, Reason::BudgetMissed, "2 of 2");
-    exports(test, &["gpuassay_node_actions_withheld 1"], "NotMeasured").await?;
+    exports(test, &["gpuassay_node_actions_withheld 1"], "Untested").await?;
     test.eventually("one node to be marked, and the other to lose its Pass", async || {
         let each =
             r#"-o=jsonpath={range .items[*]}[{.metadata.labels.gpuassay\.dev/verdict}:{.spec.taints[*].key}]{end}"#;

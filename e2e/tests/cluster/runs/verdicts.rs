@@ -27,7 +27,7 @@ async fn the_sample_passes_on_every_node_and_leaves_its_evidence() -> Result<()>
     assert!(gemm.judged && gemm.min.get() > 0.0 && gemm.min <= gemm.median && gemm.median <= gemm.max, "{gemm:?}");
 
     for node in &test.nodes {
-        assert!(row(&status, node.name).figures["submit"].ends_with("us (recorded only)"));
+        assert!(row(&status, node.name).headlines["submit"].ends_with("us (recorded only)"));
         let record = record(&test, &status, node.name).await?;
         assert_eq!(
             (record.backend, attempt_reasons(&record)),

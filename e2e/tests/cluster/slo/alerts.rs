@@ -20,7 +20,7 @@ type Case = (&'static str, &'static [(&'static str, &'static str)], [u32; 3]);
 const CASES: [Case; 7] = [
     // The gap is a change of leader.
     ("NodeFailed", &[(r#"node_verdict{node="n", verdict="Fail"}"#, "_x5 1x4 stale _ 1x4 stale")], [4, 11, 25]),
-    ("NodeUntested", &[(r#"node_measured_timestamp_seconds{node="n"}"#, "0x130 7800x10")], [115, 125, 135]),
+    ("NodeVerdictStale", &[(r#"node_measured_timestamp_seconds{node="n"}"#, "0x130 7800x10")], [115, 125, 135]),
     ("NodeNeverTested", &[(r#"node_verdict{node="n", verdict="NoVerdict"}"#, "1x1450 stale")], [1430, 1445, 1460]),
     ("NodeActionsCapped", &[("node_actions_withheld{}", "0x5 3x10 0x10")], [8, 15, 25]),
     ("OperatorDown", &[(r#"leader{pod="a"}"#, "1x5 stale"), (r#"leader{pod="b"}"#, "0x20 1x5")], [15, 18, 22]),
@@ -56,7 +56,7 @@ fn test(&(alert, series, minutes): &Case) -> Value {
 
 #[test]
 fn every_alert_fires_clears_and_has_a_runbook() -> Result<()> {
-    let spec = rendered("platform", json!({"alerts": {"untestedAfter": "2h"}}))?["spec"].take();
+    let spec = rendered("platform", json!({"alerts": {"staleAfter": "2h"}}))?["spec"].take();
     let rules = spec["groups"][0]["rules"].as_array().context("no rules")?;
     let names: BTreeSet<String> = rules.iter().filter_map(|rule| Some(rule["alert"].as_str()?.to_owned())).collect();
     assert_eq!(names, CASES.map(|(name, ..)| format!("GPUAssay{name}")).into());
@@ -77,12 +77,12 @@ fn every_alert_fires_clears_and_has_a_runbook() -> Result<()> {
 #[test]
 fn values_label_link_and_disable_alerts() -> Result<()> {
     let alerts = json!({"labels": {"team": "platform", "severity": "none"}, "disabled": ["GPUAssayNodeFailed"]});
-    let slo = json!({"rules": {"labels": {"release": "kps"}}, "runbookUrl": "https://example.com/runbooks"});
-    let rule = rendered("platform", json!({"alerts": alerts, "slo": slo}))?;
+    let (rules, url) = (json!({"labels": {"release": "kps"}}), "https://example.com/runbooks");
+    let rule = rendered("platform", json!({"alerts": alerts, "prometheusRules": rules, "runbookUrl": url}))?;
     assert_eq!(rule["metadata"]["labels"]["release"], "kps");
     let rules = &rule["spec"]["groups"][0]["rules"];
     assert_eq!(rules[0]["labels"], json!({"severity": "warning", "team": "platform"}));
-    assert_eq!(rules[0]["annotations"]["runbook_url"], "https://example.com/runbooks#gpuassaynodeuntested");
+    assert_eq!(rules[0]["annotations"]["runbook_url"], "https://example.com/runbooks#gpuassaynodeverdictstale");
     assert!(rules[0]["expr"].as_str().is_some_and(|expr| expr.ends_with("> 604800")), "{}", rules[0]);
     assert_eq!(rules[2]["labels"]["page"], "true");
     Ok(())

@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 use crate::chart::render;
 
 fn pod(slo: Value) -> Result<Value> {
-    Ok(render(&["--show-only=templates/deployment.yaml"], json!({"slo": slo}))?[0]["spec"]["template"]["spec"].take())
+    let rules = json!({"labels": {"release": "kps"}});
+    let values = json!({"slo": slo, "prometheusRules": rules, "runbookUrl": "https://example.com/runbooks"});
+    Ok(render(&["--show-only=templates/deployment.yaml"], values)?[0]["spec"]["template"]["spec"].take())
 }
 
 #[test]
 fn every_value_becomes_a_flag_that_the_operator_has() -> Result<()> {
     let pod = pod(json!({
-        "rules": {"labels": {"release": "kps"}, "namespace": "monitoring"},
+        "ruleNamespace": "monitoring",
         "allowedAlertLabels": [],
-        "runbookUrl": "https://example.com/runbooks",
         "gpuResourcePrefixes": ["amd.com/gpu"],
         "dcgm": {"honorLabels": true, "job": "dcgm"},
         "prometheus": {

@@ -131,15 +131,15 @@ async fn rules_move_to_a_central_namespace_and_status_says_when_prometheus_lacks
     test.apply(&manifest(JOBS))?;
     condition(&test, "chat", "RulesLoaded=True Loaded").await?;
 
-    let rules = json!({"namespace": OPERATOR_NAMESPACE, "labels": {"release": "another"}});
-    test.cluster.install_chart(&json!({"slo": {"rules": rules}}))?;
+    let labels = json!({"labels": {"release": "another"}});
+    let mut values = json!({"prometheusRules": labels, "slo": {"ruleNamespace": OPERATOR_NAMESPACE}});
+    test.cluster.install_chart(&values)?;
     rules_are_in(&test, &[OPERATOR_NAMESPACE]).await?;
     assert!(condition(&test, "chat", "RulesLoaded=False NotLoaded").await?.contains("ruleSelector"));
 
     let closed = test.cluster.listen()?.local_addr()?.port();
-    test.cluster.install_chart(
-        &json!({"slo": {"rules": rules, "prometheus": {"url": format!("http://{NODE_IP}:{closed}")}}}),
-    )?;
+    values["slo"]["prometheus"] = json!({"url": format!("http://{NODE_IP}:{closed}")});
+    test.cluster.install_chart(&values)?;
     let message = condition(&test, "chat", "RulesLoaded=Unknown PrometheusUnavailable").await?;
     assert!(message.contains("cannot be reached"), "{message}");
     assert_eq!(status(&test, "chat").await?.worst, None);

@@ -117,7 +117,7 @@ async fn a_nodes_verdict_reaches_its_tenants_objective_the_platforms_alert_and_t
     const SECONDS: &str = "gpuassay_gpu_seconds_total";
     let tenant = Tenant::start(Needs::OneNode, "nodeHealth: {}").await?;
     let (test, node) = (&tenant.test, &tenant.test.nodes[0]);
-    let mut rule = alerts::rendered(OPERATOR_NAMESPACE, json!({"slo": {"rules": {"labels": {"release": "local"}}}}))?;
+    let mut rule = alerts::rendered(OPERATOR_NAMESPACE, json!({"prometheusRules": {"labels": {"release": "local"}}}))?;
     rule["metadata"]["namespace"] = test.namespace.as_str().into();
     test.apply(&rule.to_string())?;
     run_to_end(test, "finished", short(test, json!({}))).await?;

@@ -28,7 +28,7 @@ fn events(rules: &Builder, all: &Selector, bad: &Selector, bad_are: String, look
         no_data: Severity::Warning,
         source_hint: format!(
             "The gpu-assay operator exports {all}. Check that it runs in {}, reaches the API server, and is scraped.",
-            rules.settings.metrics_namespace
+            rules.settings.operator_namespace
         ),
         bad_are,
         look_at,

@@ -108,13 +108,14 @@ async fn record_verdict(context: &Context, run: &BenchmarkRun, target: &Target) 
     let (api_version, kind, name, uid) = ("v1".into(), "Node".into(), node.name.clone(), node.uid.clone());
     verdict.metadata.owner_references =
         Some(vec![OwnerReference { api_version, kind, name, uid, ..OwnerReference::default() }]);
-    context.fleet.verdicts.insert(match stored {
+    let stored = match stored {
         Some(stored) if stored.spec == verdict.spec => stored,
         Some(stored) => {
             verdict.metadata.resource_version = stored.metadata.resource_version;
             api.replace(&node.name, &write::create_params(), &verdict).await?
         }
         None => api.create(&write::create_params(), &verdict).await?,
-    });
+    };
+    context.fleet.verdicts.insert(stored.into());
     Ok(())
 }

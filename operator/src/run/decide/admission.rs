@@ -190,6 +190,21 @@ mod tests {
     }
 
     #[test]
+    fn each_sign_of_sharing_is_seen() {
+        let strategy =
+            |name| admitted(json!({}), "metadata", "labels", json!({"nvidia.com/gpu.sharing-strategy": name}));
+        assert_eq!(
+            ["mps", "time-slicing", "none"].map(strategy),
+            [Err((Reason::SharedGpu, 0)), Err((Reason::SharedGpu, 0)), Ok(8)]
+        );
+        let spec = json!({"gpus": {"resource": "nvidia.com/gpu.shared"}});
+        assert_eq!(
+            admitted(spec, "status", "allocatable", json!({"nvidia.com/gpu.shared": "32"})),
+            Err((Reason::SharedGpu, 0))
+        );
+    }
+
+    #[test]
     fn taints_need_a_matching_toleration() {
         let tainted = |toleration: Value| {
             let taints = json!([{"key": "k", "value": "v", "effect": "NoSchedule"}, {"key": VERDICT_KEY, "effect": "NoSchedule"}]);

@@ -44,7 +44,7 @@ pub fn judge(spec: &BenchmarkRunSpec, referents: &Referents, evidence: &Evidence
         assay_verdict::judge_against_baseline(criteria, baseline, targets, evidence, referents.baseline.as_ref());
     let why = match judged.outcome.reason {
         Reason::NoBaseline if referents.is_own_baseline => "the schedule has none for the node".to_owned(),
-        Reason::UnfairBaseline | Reason::KeysDiffer if referents.is_own_baseline => judged.outcome.message.to_string(),
+        Reason::UnfairBaseline if referents.is_own_baseline => judged.outcome.message.to_string(),
         _ => return (judged, false),
     };
     let mut judged = alone();
@@ -109,6 +109,11 @@ mod tests {
         assert_eq!(judged(None, true), (Reason::NothingJudged, true));
         assert_eq!(judged(Some(evidence(50)), true), (Reason::PassedOnFallback, false));
         assert_eq!(judged(Some(evidence(90)), true), (Reason::Regression, false));
+
+        // As when a node has lost peer access, and copies by another way.
+        let mut other_keys = evidence(50);
+        other_keys.steps[0].report.results[0].measured.series[0].dimensions.variant = Some("direct".into());
+        assert_eq!(judged(Some(other_keys), true), (Reason::KeysDiffer, false));
 
         let mut other_kernel = evidence(90);
         other_kernel.steps[0].report.environment.kernel_version = Some("6.1".into());

@@ -15,8 +15,8 @@ pub fn check(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) -> R
             "{what} needs a trusted namespace, and {namespace} is not among the operator's trustedNamespaces{or}."
         ))
     };
-    let allowed = |key: &str| settings.allowed_tolerations.iter().any(|allowed| allowed == key);
-    let or_allowed = "; nor is the taint among its allowedTolerations";
+    let allowed = |key: &str| settings.allowed_taint_keys.iter().any(|allowed| allowed == key);
+    let or_allowed = "; nor is the taint among its allowedTaintKeys";
 
     if spec.record_node_verdict {
         return refuse("recordNodeVerdict".to_owned(), "");
@@ -58,7 +58,7 @@ mod tests {
     #[test]
     fn privileges_need_a_trusted_namespace() {
         let command = |field: &str, value| json!({"benchmarks": [{"name": "c", "command": {"image": "i", "args": ["a"], "format": "NcclTests", field: [value]}}]});
-        let tenant = Settings { allowed_tolerations: vec!["fine".into()], ..Settings::default() };
+        let tenant = Settings { allowed_taint_keys: vec!["fine".into()], ..Settings::default() };
         let trusted = Settings { trusted_namespaces: vec!["tenant".into()], ..Settings::default() };
         for (spec, words) in [
             (json!({"nodes": {"includeCordoned": true}}), "includeCordoned"),

@@ -257,6 +257,24 @@ mod tests {
     }
 
     #[test]
+    fn a_pod_gets_what_its_run_and_the_operator_ask_for_and_no_sidecar() {
+        let labels = json!({"sidecar.istio.io/inject": "true"});
+        let run = run(json!({"pod": {"labels": labels, "sharedMemory": "8Gi", "imagePullSecrets": [{"name": "own"}]}}));
+        let (agent_runtime_class, agent_image_pull_secrets) = (Some("nvidia".into()), vec!["agent".into()]);
+        let settings = Settings { agent_runtime_class, agent_image_pull_secrets, ..Settings::default() };
+        let plan = plan::resolve(&run.spec, Allocation { count: 1, ..Allocation::default() }).unwrap();
+        let pod = json!(pod(&run, &settings, "n", "p".into(), &plan).unwrap());
+        assert_eq!(pod["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
+        assert_eq!(pod["metadata"]["annotations"]["linkerd.io/inject"], "disabled");
+        assert_eq!(pod["spec"]["runtimeClassName"], "nvidia");
+        assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "own"}, {"name": "agent"}]));
+        assert_eq!(
+            pod["spec"]["volumes"][0],
+            json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}})
+        );
+    }
+
+    #[test]
     fn a_pod_with_no_gpu_sees_none_and_users_cannot_replace_its_labels() {
         let pod = built(json!({"pod": {"labels": {"team": "a", "app.kubernetes.io/managed-by": "me"}}}), 0);
         assert_eq!(pod["spec"]["containers"][0]["env"][1], json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}));

@@ -36,9 +36,10 @@ pub fn refused(run: &BenchmarkRun, outcome: Outcome, now: Timestamp) -> RunStatu
 }
 
 pub fn started(run: &BenchmarkRun, chosen: &Chosen, now: Timestamp) -> RunStatus {
-    let Chosen { skipped_busy, skipped_by_limit, .. } = *chosen;
+    let Chosen { skipped_busy, skipped_by_limit, skipped_by_resource, .. } = *chosen;
     let total = chosen.names.len() as u32;
-    let counts = Counts { total, waiting: total, skipped_busy, skipped_by_limit, ..Counts::default() };
+    let counts =
+        Counts { total, waiting: total, skipped_busy, skipped_by_limit, skipped_by_resource, ..Counts::default() };
     let status = RunStatus { started_at: Some(time(now)), counts, nodes_omitted: total, ..RunStatus::default() };
     with_conditions(run, under_way(status, None), now)
 }
@@ -152,7 +153,11 @@ fn under_way(status: RunStatus, first_open: Option<&NodeRow>) -> RunStatus {
 }
 
 fn left_out(counts: Counts) -> String {
-    let parts = [(counts.skipped_busy, "as busy"), (counts.skipped_by_limit, "by the limit")];
+    let parts = [
+        (counts.skipped_busy, "as busy"),
+        (counts.skipped_by_limit, "by the limit"),
+        (counts.skipped_by_resource, "as they offer another GPU resource"),
+    ];
     parts.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(" Left out {why}: {count}.")).collect()
 }
 
@@ -216,13 +221,13 @@ fn rows(targets: &[Target], next: &[Next]) -> Vec<NodeRow> {
 fn row(target: &Target, next: &Next) -> NodeRow {
     let (record, (reason, message)) = (&target.stored.record, standing(target, next));
     // In reverse, so that each benchmark's first figure is the one that stays.
-    let figures = record.figures.iter().rev().map(|figure| {
+    let headlines = record.figures.iter().rev().map(|figure| {
         let value = Quantity { value: figure.worst(), unit: figure.metric.unit.clone() };
         let note = if figure.judged { "" } else { " (recorded only)" };
         (figure.benchmark.to_string(), format!("{value:.4}{note}").into())
     });
     let (name, report) = (record.node.clone(), target.stored.name.as_str().into());
-    NodeRow { name, verdict: verdict(record), reason, message, figures: figures.collect(), report }
+    NodeRow { name, verdict: verdict(record), reason, message, headlines: headlines.collect(), report }
 }
 
 #[cfg(test)]

@@ -34,6 +34,7 @@ pub struct Chosen {
     pub names: BTreeSet<String>,
     pub skipped_busy: u32,
     pub skipped_by_limit: u32,
+    pub skipped_by_resource: u32,
 }
 
 pub fn ranks_nodes(spec: &BenchmarkRunSpec) -> bool {
@@ -70,6 +71,8 @@ pub fn choose(spec: &BenchmarkRunSpec, candidates: &Candidates) -> Chosen {
     Chosen {
         skipped_busy: busy.len() as u32,
         skipped_by_limit: rest.len().saturating_sub(room) as u32,
+        skipped_by_resource: candidates.nodes.iter().filter(|node| node.has_gpus() && is_left_out(spec, node)).count()
+            as u32,
         names: rest.into_iter().take(room).map(str::to_owned).chain(candidates.already.iter().cloned()).collect(),
     }
 }
@@ -80,12 +83,17 @@ pub fn matching<'a>(spec: &'a BenchmarkRunSpec, nodes: &'a [Arc<NodeView>]) -> i
         NodeChoice::Names(names) => (names.iter().collect(), None),
         NodeChoice::Selector(selector) => (BTreeSet::new(), Some(selector)),
     };
-    let only_gpu_nodes =
-        selector == Some(&LabelSelector::default()) && spec.backend_policy == BackendPolicy::RequireDevice;
     nodes.iter().filter(move |node| {
         let is_chosen = selector.map_or_else(|| names.contains(&node.name), |selector| selector.matches(&node.labels));
-        is_chosen && (!only_gpu_nodes || node.is_gpu_node(&spec.gpus.resource))
+        is_chosen && !is_left_out(spec, node)
     })
+}
+
+/// An empty selector means the nodes that have the run's resource, unless the CPU may stand in.
+fn is_left_out(spec: &BenchmarkRunSpec, node: &NodeView) -> bool {
+    matches!(&spec.nodes.choice, NodeChoice::Selector(selector) if *selector == LabelSelector::default())
+        && spec.backend_policy == BackendPolicy::RequireDevice
+        && !node.is_gpu_node(&spec.gpus.resource)
 }
 
 #[cfg(test)]
@@ -95,7 +103,7 @@ mod tests {
     use super::*;
     use crate::run::testing::{at, node, run};
 
-    fn chosen(spec: Value, already: &[&str]) -> (String, u32, u32) {
+    fn choice(spec: Value, already: &[&str]) -> Chosen {
         let offering = |resources: Value| move |node: &mut Value| node["status"]["allocatable"] = resources;
         let candidates = Candidates {
             nodes: vec![
@@ -111,7 +119,11 @@ mod tests {
             last_tested: HashMap::from([("fresh".into(), at(9)), ("stale".into(), at(1))]),
             already: already.iter().map(|name| name.to_string()).collect(),
         };
-        let chosen = choose(&run(spec).spec, &candidates);
+        choose(&run(spec).spec, &candidates)
+    }
+
+    fn chosen(spec: Value, already: &[&str]) -> (String, u32, u32) {
+        let chosen = choice(spec, already);
         (Vec::from_iter(chosen.names).join(" "), chosen.skipped_busy, chosen.skipped_by_limit)
     }
 
@@ -120,6 +132,13 @@ mod tests {
         assert_eq!(chosen(json!({}), &[]).0, "busy dead fresh stale untested");
         assert_eq!(chosen(json!({"backendPolicy": "AllowFallback"}), &[]).0, "busy cpu dead fresh mig stale untested");
         assert_eq!(chosen(json!({"nodes": {"names": ["cpu", "unknown"]}}), &[]).0, "cpu unknown");
+    }
+
+    #[test]
+    fn gpu_nodes_with_another_resource_are_counted() {
+        assert_eq!(choice(json!({}), &[]).skipped_by_resource, 1);
+        assert_eq!(choice(json!({"gpus": {"resource": "nvidia.com/mig-1g.10gb"}}), &[]).skipped_by_resource, 5);
+        assert_eq!(choice(json!({"nodes": {"names": ["busy"]}}), &[]).skipped_by_resource, 0);
     }
 
     #[test]

@@ -110,7 +110,7 @@ fn loaded(outcome: &Outcome, answer: &Answer, rows: &[Row]) -> Finding {
             Some(false),
             Reason::NotLoaded,
             "Prometheus does not evaluate the rules, so no alert can fire. Loading takes a minute or two; if this \
-             lasts, its ruleSelector or ruleNamespaceSelector does not select them: see the chart's slo.rules.labels.",
+             lasts, its ruleSelector or ruleNamespaceSelector does not select them: see the chart's prometheusRules.labels.",
         ),
     };
     (status, reason, message.to_owned())
