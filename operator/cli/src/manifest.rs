@@ -1,4 +1,4 @@
-//! Reads files, and the BenchmarkRun in one.
+//! Reads files, and the objects in them.
 
 use std::{
     fs::File,
@@ -20,10 +20,14 @@ pub fn read_bounded(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+pub fn read_objects(path: &Path) -> Result<Vec<Value>> {
+    Ok(yaml::read(&read_bounded(path, yaml::MAX_BYTES)?)?)
+}
+
 /// The one BenchmarkRun among the file's objects, not yet validated.
 pub fn read_run(path: &Path) -> Result<Value> {
     let find = || {
-        let mut runs = yaml::read(&read_bounded(path, yaml::MAX_BYTES)?)?;
+        let mut runs = read_objects(path)?;
         runs.retain(|object| object["kind"] == "BenchmarkRun");
         match runs.len() {
             1 => Ok(runs.remove(0)),

@@ -2,8 +2,6 @@
 
 use std::{
     collections::HashSet,
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -12,6 +10,8 @@ use assay_crds::{tenant_slo::TenantSLO, validate, yaml};
 use assay_rules::{Identity, PrometheusRule, Settings};
 use jiff::Timestamp;
 use serde_json::Value;
+
+use crate::manifest;
 
 /// Prints the PrometheusRule for each TenantSLO, after the validation that the cluster applies.
 ///
@@ -50,11 +50,8 @@ pub fn run(args: &Args) -> anyhow::Result<String> {
 
 /// The objects in a file that are meant as TenantSLOs.
 fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
-    let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-    let mut bytes = Vec::new();
-    source.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     let mut found = Vec::new();
-    for (index, object) in yaml::read(&bytes)?.into_iter().enumerate() {
+    for (index, object) in manifest::read_objects(path)?.into_iter().enumerate() {
         let Some(kind) = object["kind"].as_str() else { bail!("object {} has no kind", index + 1) };
         // A misspelt kind must be refused, not passed over.
         if kind.eq_ignore_ascii_case("TenantSLO") || (is_ours(&object) && object["spec"]["objectives"].is_array()) {

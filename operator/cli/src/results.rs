@@ -67,6 +67,11 @@ pub struct Past {
     pub figures: Vec<Figure>,
 }
 
+/// The figure among these that is of the same benchmark, metric and variant.
+pub fn like_figure<'a>(figures: &'a [Figure], of: &Figure) -> Option<&'a Figure> {
+    figures.iter().find(|it| (&it.benchmark, &it.metric, &it.variant) == (&of.benchmark, &of.metric, &of.variant))
+}
+
 impl Results {
     pub fn new(subject: impl Into<Text>, outcome: Outcome, mut nodes: Vec<Node>) -> Self {
         nodes.sort_by(|a, b| (a.outcome.verdict, &a.name).cmp(&(b.outcome.verdict, &b.name)));

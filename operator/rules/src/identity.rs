@@ -9,7 +9,7 @@ use crate::{Refusal, Settings};
 /// The label that marks a PrometheusRule as made from a TenantSLO. Its value is the TenantSLO's namespace.
 pub const TENANT_LABEL: &str = "gpuassay.dev/tenant-namespace";
 /// The annotation that holds the TenantSLO's name, which may be too long for a label.
-pub const OWNER_ANNOTATION: &str = "gpuassay.dev/tenant-slo";
+const OWNER_ANNOTATION: &str = "gpuassay.dev/tenant-slo";
 
 /// prometheus-operator makes a file name of a rule's namespace, name and UID, which must fit a ConfigMap's key.
 const RULE_NAME_LENGTH: usize = 100;
@@ -21,7 +21,7 @@ pub struct Identity {
     name: String,
 }
 
-pub(crate) fn is_namespace(text: &str) -> bool {
+pub(crate) fn is_dns_label(text: &str) -> bool {
     text.len() <= 63 && is_dns_part(text)
 }
 
@@ -34,7 +34,7 @@ impl Identity {
     /// Checks both as the API server does.
     pub fn new(namespace: &str, name: &str) -> Result<Self, Refusal> {
         let form = "lower-case letters, digits and inner hyphens";
-        if !is_namespace(namespace) {
+        if !is_dns_label(namespace) {
             return Err(Refusal::spec("metadata.namespace", format!("{namespace:?} must be 1 to 63 {form}")));
         }
         if name.len() > 253 || !name.split('.').all(is_dns_part) {

@@ -26,7 +26,7 @@ use jiff::Timestamp;
 
 use crate::{alerts::Routing, builder::Builder};
 pub use crate::{
-    identity::{Identity, OWNER_ANNOTATION, TENANT_LABEL},
+    identity::{Identity, TENANT_LABEL},
     manifest::{Group, PrometheusRule, Rule, RuleFile},
     refusal::Refusal,
     settings::Settings,
@@ -77,7 +77,7 @@ pub fn render(slo: &TenantSLO, settings: &Settings, now: Timestamp) -> Result<Re
 fn render_objective(mut rules: Builder, now: Timestamp) -> Result<([Group; 2], RenderedObjective), Refusal> {
     let Objective { name, alerting, .. } = rules.objective;
     // The name goes into templates, so it is not left to the schema alone.
-    if !identity::is_namespace(name) {
+    if !identity::is_dns_label(name) {
         return Err(Refusal::spec("name", "must be 1 to 63 lower-case letters, digits and inner hyphens"));
     }
     alerting.iter().try_for_each(|own| alerts::check(own, rules.settings))?;

@@ -81,5 +81,5 @@ fn label_name(text: &str) -> Result<String, String> {
 }
 
 fn namespace(text: &str) -> Result<String, String> {
-    crate::identity::is_namespace(text).then(|| text.to_owned()).ok_or_else(|| "not a namespace's name".into())
+    crate::identity::is_dns_label(text).then(|| text.to_owned()).ok_or_else(|| "not a namespace's name".into())
 }

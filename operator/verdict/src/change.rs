@@ -4,9 +4,8 @@ use assay_crds::outcome::{Change, ChangedSeries, Changes, Finding, Outcome, Reas
 use assay_report::{Better, Finite, Quantity, Statistic};
 
 use crate::{
-    Judgement,
+    judgement::{Judgement, passed},
     key::key_name,
-    node::passed,
     statistics::{Estimate, log_ratio, tail},
 };
 
@@ -55,10 +54,10 @@ pub fn judged(size: Option<u64>, values: [f64; 2], test: Test) -> Change {
     let change = shown(size, Finding::Unchanged, values.map(Some), test.estimate);
     let beyond_chance = |sign: f64| {
         test.estimate.is_none_or(|(Estimate { center, error, df }, _)| {
-            tail(sign * worse(test.better, center) / error, df) < 0.025 / test.chances.max(1) as f64
+            tail(sign * test.better.worsening(center) / error, df) < 0.025 / test.chances.max(1) as f64
         })
     };
-    let finding = match change.percent.map(|percent| worse(test.better, percent.get())) {
+    let finding = match change.percent.map(|percent| test.better.worsening(percent.get())) {
         Some(worse) if worse > test.threshold_percent && test.separate && beyond_chance(1.0) => Finding::Suspect,
         Some(worse) if worse < -test.threshold_percent && beyond_chance(-1.0) => Finding::Improved,
         Some(worse) if worse <= test.threshold_percent => Finding::Unchanged,
@@ -72,14 +71,9 @@ fn percent(log_ratio: f64) -> Option<Finite> {
     Finite::new((log_ratio.min(20.0).exp_m1() * 1e4).round() / 100.0)
 }
 
-/// A change with the sign that makes worse positive.
-fn worse(better: Better, change: f64) -> f64 {
-    if better == Better::Higher { -change } else { change }
-}
-
 /// Whether the far end of the key's interval is past its threshold.
 pub fn may_be_past_threshold(better: Better, key: &Change) -> bool {
-    let past = |end: &Finite| key.threshold.is_some_and(|threshold| worse(better, end.get()) > threshold.get());
+    let past = |end: &Finite| key.threshold.is_some_and(|threshold| better.worsening(end.get()) > threshold.get());
     key.interval.iter().flatten().any(past)
 }
 
@@ -91,11 +85,11 @@ fn standing_out(series: &ChangedSeries, among: &[Finding]) -> Vec<usize> {
     let is_among = |rank: usize| judged.get(rank).is_some_and(|(_, key)| among.contains(&key.finding));
     // Among a fleet's many keys a few stalls will fall on one, and move its median while the interval spans zero.
     let is_worse_throughout =
-        |key: &Change| key.interval.iter().flatten().all(|end| worse(series.metric.better, end.get()) > 0.0);
+        |key: &Change| key.interval.iter().flatten().all(|end| series.metric.better.worsening(end.get()) > 0.0);
     let is_cliff = |key: &Change| {
         (key.finding == Finding::Suspect || is_worse_throughout(key))
             && key.percent.zip(key.threshold).is_some_and(|(percent, threshold)| {
-                worse(series.metric.better, percent.get())
+                series.metric.better.worsening(percent.get())
                     > (2.0 * threshold.get()).clamp(CLIFF_PERCENT.0, CLIFF_PERCENT.1)
             })
     };
@@ -160,8 +154,9 @@ fn name(series: &ChangedSeries, key: &Change) -> String {
 }
 
 fn describe_worst<'a>(keys: impl Iterator<Item = (&'a ChangedSeries, &'a Change)>, reference: &str) -> Option<String> {
-    let (series, key) = keys
-        .max_by_key(|(series, key)| Finite::new(worse(series.metric.better, key.percent.unwrap_or_default().get())))?;
+    let (series, key) = keys.max_by_key(|(series, key)| {
+        Finite::new(series.metric.better.worsening(key.percent.unwrap_or_default().get()))
+    })?;
     let [before, after] = [key.reference, key.candidate]
         .map(|value| Quantity { value: value.unwrap_or_default(), unit: series.metric.unit.clone() });
     let interval = key.interval.map(|[low, high]| format!("95% interval {:+.1}% to {:+.1}%; ", low.get(), high.get()));

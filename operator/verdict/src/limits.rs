@@ -113,8 +113,13 @@ fn hold(
         min,
         max,
         unit: series.metric.unit.clone(),
-        passed: min.is_none_or(|min| observed >= min) && max.is_none_or(|max| observed <= max),
+        passed: is_within(observed, [min, max]),
     })
+}
+
+/// A value at its limit passes.
+pub fn is_within(value: Finite, [min, max]: [Option<Finite>; 2]) -> bool {
+    min.is_none_or(|min| value >= min) && max.is_none_or(|max| value <= max)
 }
 
 /// The failure that a missed check stands for.

@@ -7,6 +7,8 @@ use assay_crds::{
     outcome::{Outcome, Reason, Verdict},
 };
 
+use crate::judgement::ON_FALLBACK;
+
 /// Fail if any node failed; else NoVerdict if fewer than `min_coverage` reached a verdict; else Pass.
 /// `nodes` holds every target, by name.
 pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
@@ -29,9 +31,9 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
         return Outcome::no_verdict(doubt.map_or(Reason::NoTargets, |(_, outcome)| outcome.reason), message);
     }
     let (reason, lane) = if nodes.iter().any(|(_, outcome)| outcome.reason == Reason::PassedOnFallback) {
-        (Reason::PassedOnFallback, " The CPU stood in: this says nothing of any GPU.")
+        (Reason::PassedOnFallback, format!(" {ON_FALLBACK}"))
     } else {
-        (Reason::Passed, "")
+        (Reason::Passed, String::new())
     };
     let rest = if passed < total { format!(" {} had no verdict.{example}", total - passed) } else { String::new() };
     Outcome::pass(reason, format!("{passed} of {total} nodes passed.{lane}{rest}"))

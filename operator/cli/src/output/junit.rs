@@ -12,7 +12,7 @@ pub fn render(results: &Results) -> String {
     let whole = Outcome { verdict: results.verdict, reason: results.reasons[0], message: results.message.clone() };
     let nodes = results.nodes.iter().map(|node| {
         let of = Sections { results, nodes: std::slice::from_ref(node), limit: DETAIL_ROWS };
-        let rows = [of.limits(false), of.changes(false), of.evidence(node), of.warnings()]
+        let rows = [of.limits_missed(), of.changes(false), of.evidence(node), of.warnings()]
             .into_iter()
             .flat_map(|section| section.rows);
         ("gpu-assay.node", &*node.name, &node.outcome, rows.map(|row| row.cells.join("  ") + "\n").collect())

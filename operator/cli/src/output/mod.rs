@@ -5,6 +5,7 @@ mod junit;
 mod markdown;
 mod sections;
 mod table;
+mod words;
 
 use anyhow::Result;
 

@@ -34,10 +34,11 @@ pub struct Behind {
 pub fn behind(values: &[Value], better: Better, settings: &Outliers, comparisons: usize) -> Vec<Behind> {
     let ordered = sorted(values.iter().map(|one| one.value));
     let Some(middle) = median(ordered.iter().copied()) else { return Vec::new() };
-    let sign = if better == Better::Higher { -1.0 } else { 1.0 };
     let nodes: Vec<&[Value]> = values.chunk_by(|a, b| a.node == b.node).collect();
-    let lags: Vec<Vec<f64>> =
-        nodes.iter().map(|gpus| gpus.iter().map(|one| sign * log_ratio(middle, one.value)).collect()).collect();
+    let lags: Vec<Vec<f64>> = nodes
+        .iter()
+        .map(|gpus| gpus.iter().map(|one| better.worsening(log_ratio(middle, one.value))).collect())
+        .collect();
     let of_nodes = Sample::new(lags.iter().filter_map(|gpus| median(gpus.iter().copied())).collect(), nodes.len());
     let within: Vec<Vec<f64>> = lags.iter().map(|gpus| behind_siblings(gpus)).collect();
     let of_gpus = Sample::new(within.concat(), values.len() - nodes.len() + 1);
@@ -49,7 +50,7 @@ pub fn behind(values: &[Value], better: Better, settings: &Outliers, comparisons
         .flat_map(|(node, gpus)| gpus.iter().enumerate().map(move |(gpu, who)| (node, gpu, *who)));
     let found = each.filter_map(|(node, gpu, who)| {
         let peers = median_without(&ordered, who.value)?;
-        let worse = sign * (who.value - peers) / peers.abs();
+        let worse = better.worsening(who.value - peers) / peers.abs();
         let unlikely = || {
             of_nodes.chance(of_nodes.values[node]) < risk
                 || within[node].get(gpu).is_some_and(|lag| of_gpus.chance(*lag) < risk)

@@ -14,8 +14,9 @@ use assay_report::{
 
 use crate::{
     belief::{Believed, believe},
-    correctness, key,
-    node::first_of,
+    correctness,
+    judgement::first_of,
+    key,
 };
 
 const LEAST_PAIRS: usize = 3;

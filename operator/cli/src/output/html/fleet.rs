@@ -4,11 +4,13 @@ use assay_crds::outcome::{Check, Figure, Verdict};
 use maud::{Markup, html};
 
 use super::{
-    super::sections::{figure_name, quantity, same_figure},
     class,
     plot::{Scale, WIDTH},
 };
-use crate::results::{Node, Results};
+use crate::{
+    output::words::{figure_name, quantity},
+    results::{Node, Results, like_figure},
+};
 
 const MAX_PLOTS: usize = 24;
 /// In a larger fleet the dots are small and see-through.
@@ -45,7 +47,7 @@ fn dots<'a>(results: &'a Results, figure: &Figure) -> Vec<Dot<'a>> {
     let each = results.nodes.iter().filter_map(|node| {
         Some(Dot {
             node,
-            own: node.figures.iter().find(|own| same_figure(own, figure))?,
+            own: like_figure(&node.figures, figure)?,
             missed: node.checks.iter().find(is_miss),
         })
     });

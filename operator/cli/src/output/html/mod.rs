@@ -39,7 +39,7 @@ pub fn render(results: &Results) -> String {
                         p.quiet { (count(Verdict::Pass)) " passed, " (count(Verdict::Fail)) " failed, " (count(Verdict::NoVerdict)) " with no verdict" }
                     }
                 }
-                (folded(brief.limits(false), long.limits(false)))
+                (folded(brief.limits_missed(), long.limits_missed()))
                 (section(&brief.changes(false)))
                 (section(&brief.warnings()))
                 (fleet::plots(results))
@@ -63,7 +63,12 @@ pub fn render(results: &Results) -> String {
 }
 
 fn class(tone: Option<Verdict>) -> &'static str {
-    tone.map_or("plain", |verdict| ["fail", "doubt", "pass"][verdict as usize])
+    match tone {
+        Some(Verdict::Fail) => "fail",
+        Some(Verdict::NoVerdict) => "doubt",
+        Some(Verdict::Pass) => "pass",
+        None => "plain",
+    }
 }
 
 fn evidence(results: &Results, node: &Node, every_key: bool) -> Markup {
@@ -73,7 +78,7 @@ fn evidence(results: &Results, node: &Node, every_key: bool) -> Markup {
         details {
             summary { (&*node.name) " " b class=(class(Some(verdict))) { (verdict.to_string()) } " " code { (node.outcome.reason.to_string()) } }
             p { (&*node.outcome.message) }
-            @for part in [of.evidence(node), of.limits(false), of.limits(true), of.changes(every_key)] {
+            @for part in [of.evidence(node), of.limits_missed(), of.limits_met(), of.changes(every_key)] {
                 @if !part.rows.is_empty() { h3 { (part.title) } (table(&part)) }
             }
         }

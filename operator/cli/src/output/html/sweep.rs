@@ -6,11 +6,10 @@ use assay_verdict::key_name;
 use maud::{Markup, html};
 
 use super::{
-    super::sections::tone,
     class,
     plot::{Scale, WIDTH},
 };
-use crate::results::Node;
+use crate::{output::words::tone, results::Node};
 
 const MAX_PLOTS: usize = 20;
 const LEFT: f64 = 52.0;
@@ -88,7 +87,7 @@ fn sides(placed: &[(f64, &Change)]) -> Markup {
 
 fn changes(better: Better, placed: &[(f64, &Change)]) -> Markup {
     let percent = |key: &Change| key.percent.unwrap_or_default().get();
-    let limit = |key: &Change| Some(key.threshold?.get() * if better == Better::Higher { -1.0 } else { 1.0 });
+    let limit = |key: &Change| Some(better.worsening(key.threshold?.get()));
     // An interval that a stall has blown up is cut at the edge, so that it does not flatten the rest.
     let span = |key: &Change| {
         let [low, high] = key.interval.unwrap_or_default().map(|end| end.get().clamp(-30.0, 30.0));

@@ -1,0 +1,178 @@
+use assay_crds::outcome::Verdict::{self, *};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::testing::{criteria, report};
+
+fn judge(rules: Value, change: impl FnOnce(&mut Value)) -> (Verdict, Reason, String) {
+    let Outcome { verdict, reason, message } = judge_node(&criteria(rules), &[report(change)]).outcome;
+    (verdict, reason, message.to_string())
+}
+
+fn gemm_at_least(limit: &str) -> Value {
+    json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": limit}]})
+}
+
+#[test]
+fn a_budget_holds_for_every_gpu_and_passes_at_the_limit() {
+    assert_eq!(judge(gemm_at_least("0.6 PFLOP/s"), |_| ()).0, Pass);
+    let (verdict, reason, message) = judge(gemm_at_least("600.01 TFLOP/s"), |_| ());
+    assert_eq!((verdict, reason), (Fail, Reason::BudgetMissed));
+    assert!(message.contains("GPU 1: median 600 TFLOP/s is below the budget of 600.01 TFLOP/s"), "{message}");
+}
+
+#[test]
+fn a_budget_takes_the_statistic_and_size_named() {
+    let at_most = |statistic| json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "max": "705 TFLOP/s", "statistic": statistic}]});
+    assert_eq!([judge(at_most("Median"), |_| ()).0, judge(at_most("Max"), |_| ()).0], [Pass, Fail]);
+
+    let sweep = |report: &mut Value| {
+        for gpu in 0..2 {
+            report["results"][0]["series"][gpu]["points"] =
+                json!([{"size": 8, "samples": [900]}, {"size": 4, "samples": [1]}]);
+        }
+    };
+    let at = |size: Value| {
+        let mut rules = gemm_at_least("600 TFLOP/s");
+        rules["budgets"][0]["size"] = size;
+        judge(rules, sweep).1
+    };
+    assert_eq!(
+        [at(json!(null)), at(json!(4)), at(json!(5))],
+        [Reason::Passed, Reason::BudgetMissed, Reason::BudgetUnmatched]
+    );
+}
+
+#[test]
+fn a_wrong_or_non_finite_answer_outranks_everything() {
+    for error in [json!(0.2), json!(-0.2), json!(null)] {
+        let (verdict, reason, message) = judge(gemm_at_least("900 TFLOP/s"), |report| {
+            report["results"][0]["validity"] = json!("Invalid");
+            report["results"][1]["answers"][1]["error"] = error;
+        });
+        assert_eq!((verdict, reason), (Fail, Reason::WrongResult));
+        assert!(message.contains("GPU 1 (GPU-b)"), "{message}");
+    }
+}
+
+#[test]
+fn a_hardware_fault_fails_a_fast_node() {
+    let fault = |report: &mut Value| report["faults"] = json!([{"kind": "EccErrors", "message": "new errors"}]);
+    assert_eq!(judge(gemm_at_least("1 TFLOP/s"), fault), (Fail, Reason::EccErrors, "new errors".into()));
+}
+
+#[test]
+fn validity_decides_whether_a_number_counts() {
+    for (validity, policy, limit, expected) in [
+        ("Invalid", json!({}), "900", (NoVerdict, Reason::Throttled)),
+        ("Invalid", json!({"failOnThrottle": true}), "1", (Fail, Reason::Throttled)),
+        ("Unknown", json!({}), "1", (NoVerdict, Reason::ThrottlingUnknown)),
+        ("NotApplicable", json!({}), "1", (NoVerdict, Reason::ThrottlingUnknown)),
+        ("Sampled", json!({}), "1", (Pass, Reason::Passed)),
+        ("Sampled", json!({"requireCounters": true}), "1", (NoVerdict, Reason::ThrottlingUnknown)),
+    ] {
+        let (verdict, reason, _) = judge(gemm_at_least(&format!("{limit} TFLOP/s")), |report| {
+            report["results"][0]["validity"] = json!(validity);
+            report["plan"]["hardware"] = policy;
+        });
+        assert_eq!((verdict, reason), expected, "{validity}");
+    }
+}
+
+#[test]
+fn doubt_in_one_benchmark_does_not_hide_a_miss_in_another() {
+    let crash =
+        |report: &mut Value| report["results"][1]["problem"] = json!({"cause": "BenchmarkCrashed", "message": "x"});
+    assert_eq!(judge(gemm_at_least("900 TFLOP/s"), crash).1, Reason::BudgetMissed);
+    assert_eq!(judge(gemm_at_least("1 TFLOP/s"), crash).1, Reason::BenchmarkCrashed);
+}
+
+#[test]
+fn a_crash_is_not_hidden_by_throttling_and_a_miss_says_that_it_hides_one() {
+    let both = |report: &mut Value| {
+        report["results"][0]["validity"] = json!("Invalid");
+        report["results"][1]["problem"] = json!({"cause": "BenchmarkCrashed", "message": "x"});
+    };
+    assert_eq!(judge(gemm_at_least("1 TFLOP/s"), both).1, Reason::BenchmarkCrashed);
+    let slow = criteria(gemm_at_least("900 TFLOP/s"));
+    assert!(!judge_node(&slow, &[report(|_| ())]).incomplete);
+    assert!(judge_node(&slow, &[report(|report| report["results"][1]["answers"] = json!([]))]).incomplete);
+}
+
+#[test]
+fn nothing_missing_from_a_report_can_pass() {
+    for (pointer, value, expected) in [
+        ("/results", json!([]), Reason::NotMeasured),
+        ("/results/0/series", json!([]), Reason::NotMeasured),
+        ("/results/0/series/1/points", json!([]), Reason::NotMeasured),
+        ("/results/0/series/1/points/0/samples", json!([]), Reason::NotMeasured),
+        ("/results/0/series/1/gpu", json!(0), Reason::NotMeasured),
+        ("/results/1/answers", json!([]), Reason::NotMeasured),
+        ("/results/1/answers/1/gpu", json!(0), Reason::NotMeasured),
+        ("/environment/gpus", json!([]), Reason::NotMeasured),
+        ("/backend", json!(null), Reason::NotMeasured),
+        ("/backend", json!("Fallback"), Reason::NoDevice),
+        ("/results/0/series/0/metric/unit", json!("GB/s"), Reason::BudgetUnmatched),
+        ("/plan/benchmarks", json!([]), Reason::BudgetUnmatched),
+    ] {
+        let (verdict, reason, _) =
+            judge(gemm_at_least("1 TFLOP/s"), |report| *report.pointer_mut(pointer).unwrap() = value);
+        assert_eq!((verdict, reason), (NoVerdict, expected), "{pointer}");
+    }
+    assert_eq!(judge_node(&criteria(json!({})), []).outcome.reason, Reason::NothingJudged);
+}
+
+#[test]
+fn speed_must_be_held_against_something() {
+    assert_eq!(judge(json!({}), |_| ()).1, Reason::NothingJudged);
+    assert_eq!(judge(json!({"requireBudgets": true}), |_| ()).1, Reason::BudgetRequired);
+    let no_gemm = |report: &mut Value| report["results"][0]["notApplicable"] = json!("one GPU");
+    assert_eq!(judge(json!({"requireBudgets": true}), no_gemm).0, Pass);
+}
+
+#[test]
+fn a_correctness_command_that_checks_nothing_itself_needs_a_budget() {
+    let printed = |report: &mut Value| {
+        crate::testing::sweep(report, [(8, 1.0)]);
+        report["plan"]["benchmarks"][0]["command"]["sensitivity"] = json!("Correctness");
+    };
+    let budget = json!({"budgets": [{"benchmark": "nccl", "metric": "busBandwidth", "max": "1 GB/s"}]});
+    assert_eq!([judge(json!({}), printed).1, judge(budget, printed).1], [Reason::BudgetRequired, Reason::Passed]);
+}
+
+#[test]
+fn the_fallback_says_so() {
+    let (verdict, reason, _) = judge(gemm_at_least("1 TFLOP/s"), |report| {
+        report["backend"] = json!("Fallback");
+        report["plan"]["backendPolicy"] = json!("AllowFallback");
+        report["results"][0]["validity"] = json!("NotApplicable");
+    });
+    assert_eq!((verdict, reason), (Pass, Reason::PassedOnFallback));
+}
+
+#[test]
+fn figures_span_the_gpus_and_say_whether_they_were_judged() {
+    for (rules, judged) in [(gemm_at_least("1 TFLOP/s"), true), (json!({}), false)] {
+        let [figure] = &judge_node(&criteria(rules), &[report(|_| ())]).figures[..] else { panic!() };
+        assert_eq!(
+            ([figure.min, figure.median, figure.max].map(f64::from), figure.judged),
+            ([600., 650., 700.], judged)
+        );
+    }
+}
+
+#[test]
+fn a_budget_that_cannot_apply_is_found_beforehand() {
+    let check = |budget: Value| {
+        crate::check_budgets_apply(&criteria(json!({"budgets": [budget]})).budgets, &report(|_| ()).plan.benchmarks)
+    };
+    assert_eq!(check(json!({"benchmark": "gemm", "metric": "throughput", "min": "1 GFLOP/s"})), Ok(()));
+    for (budget, expected) in [
+        (json!({"benchmark": "gem", "metric": "throughput", "min": "1"}), "the run has gemm, numerics"),
+        (json!({"benchmark": "gemm", "metric": "speed", "min": "1"}), "it has throughput"),
+        (json!({"benchmark": "gemm", "metric": "throughput", "min": "1 GB/s"}), "throughput is in TFLOP/s"),
+        (json!({"benchmark": "gemm", "metric": "throughput", "min": "2 TFLOP/s", "max": "1 TFLOP/s"}), "min is above"),
+    ] {
+        assert!(check(budget).unwrap_err().contains(expected), "{expected}");
+    }
+}

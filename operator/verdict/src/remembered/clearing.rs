@@ -1,0 +1,50 @@
+//! Whether a Pass shows that an earlier failure is over.
+
+use assay_crds::{
+    criteria::{Criteria, Scoring},
+    node_verdict::Failure,
+    outcome::{Check, CheckKind},
+};
+use assay_report::{Finite, plan::Benchmark};
+
+use super::Measurement;
+use crate::{
+    belief::{Believed, believe_all},
+    fleet, judge_node,
+    limits::is_within,
+};
+
+/// It must be later, on as many GPUs and for as long, and must meet the limits that were missed.
+pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
+    let believed: Vec<Believed<'_>> = believe_all(pass.reports()).flatten().collect();
+    let is_repeated = |benchmark: &Benchmark| {
+        let checks = || failure.checks.iter().filter(|check| *check.benchmark == benchmark.name);
+        believed.iter().any(|again| again.benchmark.kind == benchmark.kind && checks().all(|check| meets(again, check)))
+    };
+    pass.origin.at > failure.origin.at
+        && pass.gpus() >= failure.gpus
+        && pass.plan.sampling.duration >= failure.duration
+        && failure.benchmarks.iter().all(is_repeated)
+        && failure.scoring.as_ref().is_none_or(|scoring| reaches(pass, scoring))
+}
+
+fn meets(again: &Believed<'_>, check: &Check) -> bool {
+    observe(again, check).is_some_and(|value| is_within(value, [check.min, check.max]))
+}
+
+/// The value that the check would hold against its limit now.
+fn observe(again: &Believed<'_>, check: &Check) -> Option<Finite> {
+    let mut series = again.series.iter();
+    let series = series.find(|series| series.metric.name == check.metric && series.dimensions == check.dimensions)?;
+    let summary = series.points.iter().find(|point| point.size == check.size)?.summarize()?;
+    match check.kind {
+        // Peers are compared by a figure of their own.
+        CheckKind::Peers => Finite::new(fleet::figure(series)?.1),
+        _ => Some(summary.get(check.statistic)),
+    }
+}
+
+fn reaches(pass: &Measurement<'_>, scoring: &Scoring) -> bool {
+    let criteria = Criteria { scoring: Some(scoring.clone()), ..Criteria::default() };
+    judge_node(&criteria, pass.reports()).scorecard.is_some_and(|card| Some(card.total) >= scoring.min_score)
+}

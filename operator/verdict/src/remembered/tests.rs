@@ -1,0 +1,128 @@
+use assay_crds::{
+    benchmark_report::Step,
+    outcome::{ChangedSeries, Reason},
+};
+use serde_json::{Value, json};
+
+use super::{failure::regression, *};
+use crate::{
+    judge_node,
+    testing::{criteria, report},
+};
+
+/// The record after a run at this second, which holds gemm to `limit` TFLOP/s. GPU 1 gives 600 unless changed.
+fn after(previous: Option<&NodeHealth>, second: u8, limit: u32, change: impl FnOnce(&mut Value)) -> NodeHealth {
+    let report = report(|report| {
+        report["plan"]["allocation"] = json!({"count": 2});
+        change(report);
+    });
+    let budgets =
+        json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": format!("{limit} TFLOP/s")}]});
+    let judged = judge_node(&criteria(budgets), [&report]);
+    let origin = json!({"namespace": "n", "run": format!("r{second}"), "report": "p", "at": format!("2026-01-01T00:00:{second:02}Z")});
+    let step = Step { image: "i".into(), image_id: "i".into(), report: report.clone() };
+    let evidence = Evidence { checks: judged.checks, steps: vec![step], ..Evidence::default() };
+    let measurement = Measurement {
+        node_uid: "u",
+        origin: serde_json::from_value(origin).unwrap(),
+        outcome: &judged.outcome,
+        figures: &judged.figures,
+        plan: &report.plan,
+        scoring: None,
+        evidence: Some(&evidence),
+    };
+    remember(previous.cloned(), &measurement)
+}
+
+fn at_650(report: &mut Value) {
+    report["results"][0]["series"][1]["points"][0]["samples"] = json!([650]);
+}
+
+#[test]
+fn a_laxer_budget_does_not_clear_a_failure_and_meeting_its_limit_does() {
+    let failed = after(None, 1, 650, |_| ());
+    let lax = after(Some(&failed), 2, 100, |_| ());
+    assert_eq!(
+        (lax.outcome.verdict, lax.outcome.reason, &*lax.latest.run),
+        (Verdict::Fail, Reason::BudgetMissed, "r2")
+    );
+    assert!(lax.outcome.message.contains("run r1 stands"), "{}", lax.outcome.message);
+    let mended = after(Some(&lax), 3, 100, at_650);
+    assert_eq!((mended.outcome.verdict, mended.failures.len()), (Verdict::Pass, 0));
+}
+
+#[test]
+fn an_earlier_shorter_smaller_or_different_measurement_clears_nothing() {
+    let failed = after(None, 5, 650, |report| report["plan"]["sampling"] = json!({"duration": "10m"}));
+    let verdict = |second, pointer: &str, value: Value| {
+        let change = |report: &mut Value| {
+            at_650(report);
+            report["plan"]["sampling"] = json!({"duration": "10m"});
+            *report.pointer_mut(pointer).unwrap() = value;
+        };
+        after(Some(&failed), second, 100, change).outcome.verdict
+    };
+    assert_eq!(verdict(6, "/agentVersion", json!("2")), Verdict::Pass);
+    assert_eq!(verdict(5, "/agentVersion", json!("2")), Verdict::Fail);
+    assert_eq!(verdict(6, "/plan/sampling", json!({})), Verdict::Fail);
+    assert_eq!(verdict(6, "/plan/allocation/count", json!(1)), Verdict::Fail);
+    assert_eq!(verdict(6, "/plan/benchmarks/0/gemm", json!({"dtype": "fp8"})), Verdict::Fail);
+}
+
+#[test]
+fn a_wrong_result_is_cleared_only_by_the_benchmark_that_found_it() {
+    let wrong = after(None, 1, 100, |report| report["results"][1]["answers"][0]["error"] = json!(9));
+    let without_numerics = |report: &mut Value| drop(report["plan"]["benchmarks"].as_array_mut().unwrap().pop());
+    assert_eq!(after(Some(&wrong), 2, 100, without_numerics).outcome.reason, Reason::WrongResult);
+    assert_eq!(after(Some(&wrong), 2, 100, |_| ()).outcome.verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_clearing_pass_counts_when_it_is_recorded_after_a_later_one() {
+    let lax = after(Some(&after(None, 1, 650, |_| ())), 3, 100, |_| ());
+    assert_eq!(after(Some(&lax), 2, 100, at_650).outcome.verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_repeated_failure_keeps_its_strictest_limit() {
+    let twice = after(Some(&after(None, 1, 690, |_| ())), 2, 620, |_| ());
+    assert_eq!((twice.failures.len(), twice.failures[0].checks[0].min), (1, Some(690.into())));
+    assert_eq!(after(Some(&twice), 3, 100, at_650).outcome.verdict, Verdict::Fail);
+}
+
+#[test]
+fn a_failure_that_arrives_late_still_counts_and_a_new_node_inherits_none() {
+    let late = after(Some(&after(None, 9, 100, |_| ())), 1, 650, |_| ());
+    assert_eq!((late.outcome.verdict, &*late.latest.run), (Verdict::Fail, "r9"));
+    let replaced = NodeHealth { node_uid: "another".into(), ..late };
+    assert_eq!(after(Some(&replaced), 10, 100, |_| ()).outcome.verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_regression_is_remembered_as_the_limit_that_it_crossed() {
+    let metric = json!({"name": "throughput", "better": "Higher"});
+    let key = json!({"finding": "Regressed", "reference": 800, "candidate": 600, "threshold": 25});
+    let series: ChangedSeries =
+        serde_json::from_value(json!({"benchmark": "gemm", "metric": metric, "statistic": "Median", "keys": [key]}))
+            .unwrap();
+    let check = regression((&series, &series.keys[0])).unwrap();
+    assert_eq!((check.min, check.max), (Some(600.into()), None));
+}
+
+#[test]
+fn a_failure_is_not_forgotten_when_the_record_is_full() {
+    let lasting =
+        |minutes: u8, report: &mut Value| report["plan"]["sampling"] = json!({"duration": format!("{minutes}m")});
+    let full = (1..=16).fold(None, |health, at| Some(after(health.as_ref(), at, 650, |report| lasting(at, report))));
+    let wrong = after(full.as_ref(), 17, 100, |report| report["results"][1]["answers"][0]["error"] = json!(9));
+    assert_eq!((wrong.outcome.reason, wrong.failures.len()), (Reason::WrongResult, 16));
+    let verdict = |benchmarks: usize, minutes: u8| {
+        let mended = after(Some(&wrong), 18, 100, |report| {
+            at_650(report);
+            lasting(minutes, report);
+            report["plan"]["benchmarks"].as_array_mut().unwrap().truncate(benchmarks);
+        });
+        mended.outcome.verdict
+    };
+    assert_eq!([verdict(1, 16), verdict(2, 15), verdict(2, 16)], [Verdict::Fail, Verdict::Fail, Verdict::Pass]);
+}
