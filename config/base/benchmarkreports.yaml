@@ -206,6 +206,10 @@ spec:
                                 description: The candidate's value; absent likewise.
                                 format: double
                                 type: number
+                              changePercent:
+                                description: The change from the one to the other.
+                                format: double
+                                type: number
                               finding:
                                 description: What the change amounts to.
                                 enum:
@@ -218,7 +222,7 @@ spec:
                                 - Skipped
                                 - Recorded
                                 type: string
-                              interval:
+                              intervalPercent:
                                 description: The two ends of the change's 95% confidence interval; absent where a side has a single value.
                                 items:
                                   format: double
@@ -237,10 +241,6 @@ spec:
                                   type: array
                                 maxItems: 16
                                 type: array
-                              percent:
-                                description: The change from the one to the other.
-                                format: double
-                                type: number
                               reference:
                                 description: The reference's or the baseline's value; absent only for a key that was not judged and that it lacks.
                                 format: double
@@ -249,7 +249,7 @@ spec:
                                 description: The message size in bytes, in a sweep.
                                 minimum: 0.0
                                 type: integer
-                              threshold:
+                              thresholdPercent:
                                 description: How many percent worse the key may be.
                                 format: double
                                 type: number

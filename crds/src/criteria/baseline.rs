@@ -12,7 +12,8 @@ use super::Percent;
 pub struct Baseline {
     #[serde(flatten)]
     pub source: Source,
-    /// The one thing that changed since. All else must be as it was; with no factor, everything must.
+    /// The one thing that changed since. All else must be as it was; with no factor, everything must. NodeImage
+    /// stands for the driver and the kernel, of which at least one must have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub factor: Option<Factor>,
     /// How much worse a node may have become.
@@ -35,6 +36,7 @@ pub enum Source {
 pub enum Factor {
     DriverVersion,
     KernelVersion,
+    NodeImage,
     Image,
     Env,
     Resources,

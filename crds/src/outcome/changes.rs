@@ -56,13 +56,13 @@ pub struct Change {
     pub candidate: Option<Finite>,
     /// The change from the one to the other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub percent: Option<Finite>,
+    pub change_percent: Option<Finite>,
     /// The two ends of the change's 95% confidence interval; absent where a side has a single value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub interval: Option<[Finite; 2]>,
+    pub interval_percent: Option<[Finite; 2]>,
     /// How many percent worse the key may be.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub threshold: Option<Finite>,
+    pub threshold_percent: Option<Finite>,
     /// The reference's and the candidate's value in each pair of launches, where there is room.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]

@@ -6,19 +6,24 @@ use assay_verdict::Judgement;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-/// The version of the JSON output, and of the calibration and history files that are made of it.
+/// The version of the JSON output, of which a calibration file is one.
 pub const FORMAT_VERSION: u32 = 1;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Results {
     pub format_version: u32,
+    pub kind: &'static str,
     /// What was judged: a run, or some files.
     pub subject: Text,
     pub verdict: Verdict,
     /// Each distinct reason, the one behind the verdict first.
     pub reasons: Vec<Reason>,
     pub message: Text,
+    /// False for a run that is still under way.
+    pub finished: bool,
+    /// Whether the verdict is a Fail that blocks nothing in the cluster.
+    pub advisory: bool,
     /// The range of each metric over the nodes.
     pub figures: Vec<Figure>,
     /// Worst first.
@@ -48,11 +53,11 @@ pub struct Node {
     pub previous: Option<Past>,
     pub warnings: Vec<Text>,
     /// For people: what was measured on, and how each attempt ended.
-    pub evidence: Vec<Fact>,
+    pub notes: Vec<Note>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Fact {
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Note {
     pub name: Text,
     pub value: Text<2048>,
 }
@@ -81,10 +86,13 @@ impl Results {
         }
         Self {
             format_version: FORMAT_VERSION,
+            kind: "Results",
             subject: subject.into(),
             verdict: outcome.verdict,
             reasons,
             message: outcome.message,
+            finished: true,
+            advisory: false,
             figures: assay_verdict::fleet_figures(nodes.iter().flat_map(|node| &node.figures)),
             nodes,
             calibration: None,
@@ -104,17 +112,15 @@ impl Results {
 impl Node {
     pub fn new(name: &str, judgement: Judgement) -> Self {
         let Judgement { outcome, backend, checks, figures, scorecard, changes, warnings, .. } = judgement;
-        let (name, previous, evidence) = (name.into(), None, Vec::new());
-        Self { name, outcome, backend, figures, checks, scorecard, changes, previous, warnings, evidence }
+        let (name, previous, notes) = (name.into(), None, Vec::new());
+        Self { name, outcome, backend, figures, checks, scorecard, changes, previous, warnings, notes }
     }
 
-    /// Adds a fact, unless it is empty or already there.
+    /// Adds a note, unless it is empty or already there.
     pub fn note(&mut self, name: &str, value: impl ToString) {
-        let fact = Fact { name: name.into(), value: value.to_string().trim_end().into() };
-        if !fact.value.is_empty()
-            && !self.evidence.iter().any(|known| (&known.name, &known.value) == (&fact.name, &fact.value))
-        {
-            self.evidence.push(fact);
+        let note = Note { name: name.into(), value: value.to_string().trim_end().into() };
+        if !note.value.is_empty() && !self.notes.contains(&note) {
+            self.notes.push(note);
         }
     }
 

@@ -50,7 +50,9 @@ pub fn believe<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Optio
         return Err(Outcome::no_verdict((*cause).into(), message.clone()));
     }
     if report.backend == Some(Backend::Fallback) && report.plan.backend_policy == BackendPolicy::RequireDevice {
-        return Err(Outcome::no_verdict(Reason::NoDevice, "the CPU stood in although the run requires a device"));
+        let message =
+            "the CPU stood in, and the run requires a device. To judge the CPU, set backendPolicy: AllowFallback.";
+        return Err(Outcome::no_verdict(Reason::NoDevice, message));
     }
     let not_measured = |gap: &str| Outcome::no_verdict(Reason::NotMeasured, format!("{name} {gap}"));
     let result = result.ok_or_else(|| not_measured("has no result in the report"))?;

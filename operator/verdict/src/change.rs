@@ -43,9 +43,9 @@ pub fn shown(
         finding,
         reference: reference.and_then(Finite::new),
         candidate: candidate.and_then(Finite::new),
-        percent: ratio.and_then(percent),
-        interval,
-        threshold: None,
+        change_percent: ratio.and_then(percent),
+        interval_percent: interval,
+        threshold_percent: None,
         pairs: Vec::new(),
     }
 }
@@ -57,13 +57,13 @@ pub fn judged(size: Option<u64>, values: [f64; 2], test: Test) -> Change {
             tail(sign * test.better.worsening(center) / error, df) < 0.025 / test.chances.max(1) as f64
         })
     };
-    let finding = match change.percent.map(|percent| test.better.worsening(percent.get())) {
+    let finding = match change.change_percent.map(|percent| test.better.worsening(percent.get())) {
         Some(worse) if worse > test.threshold_percent && test.separate && beyond_chance(1.0) => Finding::Suspect,
         Some(worse) if worse < -test.threshold_percent && beyond_chance(-1.0) => Finding::Improved,
         Some(worse) if worse <= test.threshold_percent => Finding::Unchanged,
         _ => Finding::Unconfirmed,
     };
-    Change { finding, threshold: Finite::new(test.threshold_percent), ..change }
+    Change { finding, threshold_percent: Finite::new(test.threshold_percent), ..change }
 }
 
 /// To a hundredth of a percent, so that what is shown is what was judged.
@@ -73,22 +73,23 @@ fn percent(log_ratio: f64) -> Option<Finite> {
 
 /// Whether the far end of the key's interval is past its threshold.
 pub fn may_be_past_threshold(better: Better, key: &Change) -> bool {
-    let past = |end: &Finite| key.threshold.is_some_and(|threshold| better.worsening(end.get()) > threshold.get());
-    key.interval.iter().flatten().any(past)
+    let past =
+        |end: &Finite| key.threshold_percent.is_some_and(|threshold| better.worsening(end.get()) > threshold.get());
+    key.interval_percent.iter().flatten().any(past)
 }
 
 /// The positions of the keys with a finding among `among` that stand out: with a like neighbour, as a cliff, or
 /// as the only key that was judged.
 fn standing_out(series: &ChangedSeries, among: &[Finding]) -> Vec<usize> {
     let judged: Vec<(usize, &Change)> =
-        series.keys.iter().enumerate().filter(|(_, key)| key.threshold.is_some()).collect();
+        series.keys.iter().enumerate().filter(|(_, key)| key.threshold_percent.is_some()).collect();
     let is_among = |rank: usize| judged.get(rank).is_some_and(|(_, key)| among.contains(&key.finding));
     // Among a fleet's many keys a few stalls will fall on one, and move its median while the interval spans zero.
     let is_worse_throughout =
-        |key: &Change| key.interval.iter().flatten().all(|end| series.metric.better.worsening(end.get()) > 0.0);
+        |key: &Change| key.interval_percent.iter().flatten().all(|end| series.metric.better.worsening(end.get()) > 0.0);
     let is_cliff = |key: &Change| {
         (key.finding == Finding::Suspect || is_worse_throughout(key))
-            && key.percent.zip(key.threshold).is_some_and(|(percent, threshold)| {
+            && key.change_percent.zip(key.threshold_percent).is_some_and(|(percent, threshold)| {
                 series.metric.better.worsening(percent.get())
                     > (2.0 * threshold.get()).clamp(CLIFF_PERCENT.0, CLIFF_PERCENT.1)
             })
@@ -145,7 +146,7 @@ pub fn objection(changes: &Changes, reference: &str) -> Option<Outcome> {
 }
 
 fn count_judged(changes: &Changes) -> usize {
-    changes.keys().filter(|(_, key)| key.threshold.is_some()).count()
+    changes.keys().filter(|(_, key)| key.threshold_percent.is_some()).count()
 }
 
 fn name(series: &ChangedSeries, key: &Change) -> String {
@@ -155,17 +156,18 @@ fn name(series: &ChangedSeries, key: &Change) -> String {
 
 fn describe_worst<'a>(keys: impl Iterator<Item = (&'a ChangedSeries, &'a Change)>, reference: &str) -> Option<String> {
     let (series, key) = keys.max_by_key(|(series, key)| {
-        Finite::new(series.metric.better.worsening(key.percent.unwrap_or_default().get()))
+        Finite::new(series.metric.better.worsening(key.change_percent.unwrap_or_default().get()))
     })?;
     let [before, after] = [key.reference, key.candidate]
         .map(|value| Quantity { value: value.unwrap_or_default(), unit: series.metric.unit.clone() });
-    let interval = key.interval.map(|[low, high]| format!("95% interval {:+.1}% to {:+.1}%; ", low.get(), high.get()));
+    let interval =
+        key.interval_percent.map(|[low, high]| format!("95% interval {:+.1}% to {:+.1}%; ", low.get(), high.get()));
     Some(format!(
         "{}: {after:.4} against {before:.4} in {reference}, {:+.1}% ({}threshold {}%)",
         name(series, key),
-        key.percent.unwrap_or_default().get(),
+        key.change_percent.unwrap_or_default().get(),
         interval.unwrap_or_default(),
-        key.threshold.unwrap_or_default(),
+        key.threshold_percent.unwrap_or_default(),
     ))
 }
 
@@ -191,7 +193,7 @@ impl Judgement {
             figure.judged |= changes.series.iter().any(|series| {
                 (&series.benchmark, &series.metric, &series.dimensions.variant)
                     == (&figure.benchmark, &figure.metric, &figure.variant)
-                    && series.keys.last().is_some_and(|key| key.threshold.is_some())
+                    && series.keys.last().is_some_and(|key| key.threshold_percent.is_some())
             });
         }
         Self { changes: (!changes.series.is_empty()).then_some(changes), ..self }

@@ -1,7 +1,12 @@
 //! What fails a node whatever its speed.
 
-use assay_crds::outcome::{Outcome, Reason};
+use assay_crds::{
+    criteria::Budget,
+    outcome::{Outcome, Reason},
+};
 use assay_report::{Answer, Report, hardware::Validity};
+
+use crate::{belief::Believed, limits};
 
 /// Wrong results first, then hardware faults.
 pub fn failures(report: &Report) -> Vec<Outcome> {
@@ -16,6 +21,14 @@ pub fn failures(report: &Report) -> Vec<Outcome> {
         Outcome::fail(Reason::Throttled, format!("{}: {note}. Check the node's cooling and power.", result.name))
     });
     wrong.chain(faults).chain(throttled).collect()
+}
+
+/// A budget on a correctness benchmark bounds an error, so a miss is a wrong result and no slowdown.
+pub fn missed_budgets(budgets: &[Budget], believed: &[Believed<'_>]) -> Vec<Outcome> {
+    let of_correctness: Vec<Believed<'_>> = believed.iter().filter(|one| !one.is_speed()).copied().collect();
+    let checks = budgets.iter().flat_map(|budget| limits::budget_checks(budget, &of_correctness)).flatten();
+    let missed = checks.filter(|check| !check.passed);
+    missed.map(|check| Outcome { reason: Reason::WrongResult, ..limits::missed(&check) }).collect()
 }
 
 fn describe(report: &Report, benchmark: &str, answer: &Answer) -> String {

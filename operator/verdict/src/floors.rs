@@ -1,12 +1,16 @@
 //! The default floors of whole GPUs. They catch a card at half its speed; budgets and peers catch the rest.
 
-use assay_crds::outcome::{Check, Outcome, Reason};
+use assay_crds::outcome::{Check, CheckKind, Outcome, Reason};
 use assay_report::{
-    Backend, Finite, Gpu, Series, Sharing,
+    Backend, Dimensions, Finite, Gpu, Series, Sharing, Statistic,
     plan::{Gemm, GemmType, Kind, Numa, Transfer},
 };
 
-use crate::{belief::Believed, key::key_name};
+use crate::{
+    belief::Believed,
+    key::check_name,
+    limits::{hold, largest},
+};
 
 const SHARE_OF_RATED: f64 = 0.55;
 /// Dense bf16 TFLOP/s, by the exact name that the driver gives: the PCIe and NVL cards of a family are rated lower.
@@ -17,10 +21,32 @@ const RATED_GEMM: [(&str, f64); 4] = [
     ("NVIDIA B200", 2250.0),
 ];
 
+/// The check of each series that has a floor and to which no budget gave a minimum, or why its miss decides nothing.
+pub fn checks(believed: &Believed<'_>, budgeted: &[Check]) -> Vec<Result<Check, Outcome>> {
+    let name = believed.benchmark.name.as_str();
+    let overridden = |series: &Series| {
+        let mut minimums = budgeted.iter().filter(|check| check.min.is_some() && check.benchmark == name);
+        minimums.any(|check| check.metric == series.metric.name && check.dimensions == series.dimensions)
+    };
+    let check = |series: &Series| {
+        let bounds = [Some(floor(believed, series)?), None];
+        hold(CheckKind::Floor, name, series, largest(series)?, Statistic::Median, bounds)
+    };
+    let weigh = |check: Check| match check.passed {
+        true => Ok(check),
+        false => unless_capped(believed, unless_crowded(believed, check)?),
+    };
+    believed.series.iter().filter(|series| !overridden(series)).filter_map(check).map(weigh).collect()
+}
+
+fn gpu<'a>(believed: &Believed<'a>, dimensions: &Dimensions) -> Option<&'a Gpu> {
+    believed.report.environment.gpus.iter().find(|gpu| Some(gpu.index) == dimensions.gpu)
+}
+
 /// The lowest median that a healthy GPU gives for this series, in the series' unit, where one is known.
-pub fn floor(believed: &Believed<'_>, series: &Series) -> Option<Finite> {
+fn floor(believed: &Believed<'_>, series: &Series) -> Option<Finite> {
     let Believed { report, benchmark, .. } = believed;
-    let gpu = report.environment.gpus.iter().find(|gpu| Some(gpu.index) == series.dimensions.gpu)?;
+    let gpu = gpu(believed, &series.dimensions)?;
     let is_whole =
         gpu.mig_profile.is_none() && report.plan.allocation.unwrap_or_default().sharing == Sharing::Exclusive;
     if !is_whole || report.backend != Some(Backend::Device) {
@@ -38,29 +64,43 @@ pub fn floor(believed: &Believed<'_>, series: &Series) -> Option<Finite> {
     Finite::new(SHARE_OF_RATED * rated).filter(|floor| *floor > Finite::ZERO).map(|floor| floor.rounded(4))
 }
 
-/// A floor that a GPU missed while others used it says nothing of the GPU. One that it met all the same stands.
-pub fn unless_crowded(believed: &Believed<'_>, check: Check) -> Result<Check, Outcome> {
-    let is_crowded = believed.report.hardware.as_ref().zip(check.dimensions.gpu).is_some_and(|(record, gpu)| {
+fn rated_gemm(gpu: &Gpu, gemm: &Gemm) -> Option<f64> {
+    let is_usual = gemm.dtype == GemmType::Bf16 && gemm.size.is_none_or(|size| size == Gemm::DEFAULT_SIZE);
+    RATED_GEMM.into_iter().find(|(model, _)| is_usual && gpu.model == *model).map(|(_, rated)| rated)
+}
+
+/// A floor that a GPU missed while others used it says nothing of the GPU.
+fn unless_crowded(believed: &Believed<'_>, missed: Check) -> Result<Check, Outcome> {
+    let is_crowded = believed.report.hardware.as_ref().zip(missed.dimensions.gpu).is_some_and(|(record, gpu)| {
         record.before.gpu(gpu).is_some_and(|state| state.is_in_use())
             || record.after.gpu(gpu).is_some_and(|state| state.processes > Some(0))
     });
-    if check.passed || !is_crowded {
-        return Ok(check);
+    if !is_crowded {
+        return Ok(missed);
     }
-    let subject = key_name(&check.benchmark, &check.metric, &check.dimensions, check.size);
+    let subject = check_name(&missed);
     let message =
         format!("{subject} is below the default floor, but others used the GPU. Measure again when it is idle.");
     Err(Outcome::no_verdict(Reason::HardwareRefused, message))
 }
 
-/// The rating holds at the card's own power limit. Speed falls no faster than a lowered limit does.
-fn rated_gemm(gpu: &Gpu, gemm: &Gemm) -> Option<f64> {
-    if gemm.dtype != GemmType::Bf16 || gemm.size.is_some_and(|size| size != Gemm::DEFAULT_SIZE) {
-        return None;
+/// The GEMM rating holds at the card's default power limit, and speed falls no faster than a lowered limit does. Only
+/// the user knows whether that limit is meant, so a miss that it explains neither fails nor passes.
+fn unless_capped(believed: &Believed<'_>, missed: Check) -> Result<Check, Outcome> {
+    let gpu = gpu(believed, &missed.dimensions).filter(|_| matches!(believed.benchmark.kind, Kind::Gemm(_)));
+    let limits = gpu.and_then(|gpu| gpu.power_limit_watts.zip(gpu.default_power_limit_watts));
+    let (Some((limit, default)), Some(floor)) = (limits.filter(|(limit, default)| limit < default), missed.min) else {
+        return Ok(missed);
+    };
+    let lowered = Finite::new(floor.get() * limit.get() / default.get()).map(|lowered| lowered.rounded(4));
+    if Some(missed.observed) < lowered {
+        return Ok(Check { min: lowered, ..missed });
     }
-    let (_, rated) = RATED_GEMM.into_iter().find(|(model, _)| gpu.model == *model)?;
-    let limits = gpu.power_limit_watts.zip(gpu.default_power_limit_watts).filter(|(limit, default)| limit < default);
-    Some(rated * limits.map_or(1.0, |(limit, default)| limit.get() / default.get()))
+    let (subject, observed, unit) = (check_name(&missed), missed.observed.rounded(4), &missed.unit);
+    let message = format!(
+        "{subject}: {observed} {unit} is below the default floor of {floor} {unit}, at a power limit of {limit} W where the default is {default} W. Raise the limit, or set a budget if it is meant."
+    );
+    Err(Outcome::no_verdict(Reason::BudgetRequired, message))
 }
 
 #[cfg(test)]
@@ -120,8 +160,7 @@ mod tests {
     }
 
     #[test]
-    fn floors_follow_a_lowered_power_limit_and_a_declared_link() {
-        assert_eq!(floor_of(json!({"gemm": {}}), "/environment/gpus/0/powerLimitWatts", json!(350)), Some(272.0));
+    fn floors_follow_a_declared_link() {
         assert_eq!(floor_of(json!({"transfer": {}}), "/plan/hardware", json!({"linkWidth": 8})), Some(17.33));
         assert_eq!(floor_of(json!({"transfer": {}}), "/plan/hardware", json!({"linkGeneration": 3})), Some(8.668));
     }

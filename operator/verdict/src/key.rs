@@ -1,5 +1,6 @@
 //! What is known of a key before any number: its name, its tier of size, and whether it is steady enough to judge.
 
+use assay_crds::outcome::Check;
 use assay_report::{
     Backend, Better, Dimensions, Metric,
     plan::{Benchmark, Kind},
@@ -13,6 +14,10 @@ pub fn key_name(benchmark: &str, metric: &str, dimensions: &Dimensions, size: Op
     let size = size.map(|size| format!("at {}", bytes(size))).unwrap_or_default();
     let parts = [benchmark, metric, &dimensions.to_string(), &size].map(str::to_owned);
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<String>>().join(" ")
+}
+
+pub fn check_name(check: &Check) -> String {
+    key_name(&check.benchmark, &check.metric, &check.dimensions, check.size)
 }
 
 fn bytes(size: u64) -> String {
@@ -55,6 +60,13 @@ impl Tier {
     }
 }
 
+/// What a series is of, without the route that a copy between GPUs took. A node that has lost peer access must be held
+/// against those that have it, and against its own failure once it is mended.
+pub fn without_route(benchmark: &Benchmark, dimensions: &Dimensions) -> Dimensions {
+    let variant = dimensions.variant.clone().filter(|_| !matches!(benchmark.kind, Kind::Peer {}));
+    Dimensions { variant, ..dimensions.clone() }
+}
+
 pub fn is_latency(metric: &Metric) -> bool {
     metric.better == Better::Lower && metric.name.to_ascii_lowercase().contains("latency")
 }
@@ -66,7 +78,7 @@ pub fn is_count(benchmark: &Benchmark, metric: &Metric) -> bool {
 
 /// The work that a benchmark asks for, without what two sides of a comparison may change.
 pub fn work(benchmark: &Benchmark) -> Value {
-    let mut kind = benchmark.kind.clone();
+    let mut kind = benchmark.kind.canonical();
     if let Kind::Command(command) = &mut kind {
         command.image.clear();
         command.env.clear();

@@ -1,4 +1,4 @@
-//! Holds believed numbers against budgets and floors.
+//! Holds believed numbers against budgets and other limits.
 
 use assay_crds::{
     criteria::Budget,
@@ -6,7 +6,7 @@ use assay_crds::{
 };
 use assay_report::{Finite, Metric, Point, Quantity, Series, Statistic, plan::Benchmark};
 
-use crate::{belief::Believed, floors, key::key_name};
+use crate::{belief::Believed, key::check_name};
 
 /// Finds, before anything is measured, a budget that could match no measurement of these benchmarks.
 pub fn check_budgets_apply(budgets: &[Budget], benchmarks: &[Benchmark]) -> Result<(), String> {
@@ -76,24 +76,7 @@ pub fn budget_checks(budget: &Budget, believed: &[Believed<'_>]) -> Vec<Result<C
     if checks.is_empty() { vec![Err(unmatched("it matches no measurement on this node"))] } else { checks }
 }
 
-/// The default floor of each series to which no budget gave a minimum.
-pub fn floor_checks(believed: &Believed<'_>, budgeted: &[Check]) -> Vec<Check> {
-    let name = &believed.benchmark.name;
-    let overridden = |series: &Series| {
-        budgeted.iter().any(|check| {
-            check.min.is_some()
-                && (&*check.benchmark, &check.metric, &check.dimensions)
-                    == (name, &series.metric.name, &series.dimensions)
-        })
-    };
-    let check = |series: &Series| {
-        let floor = floors::floor(believed, series)?;
-        hold(CheckKind::Floor, name, series, largest(series)?, Statistic::Median, [Some(floor), None])
-    };
-    believed.series.iter().filter(|series| !overridden(series)).filter_map(check).collect()
-}
-
-fn hold(
+pub fn hold(
     kind: CheckKind,
     benchmark: &str,
     series: &Series,
@@ -138,7 +121,7 @@ pub fn missed(check: &Check) -> Outcome {
         CheckKind::Peers => (Reason::Outlier, "peers' limit", "Examine the node."),
         CheckKind::Baseline => (Reason::Regression, "limit that its baseline sets", "Examine the node."),
     };
-    let subject = key_name(&check.benchmark, &check.metric, &check.dimensions, check.size);
+    let subject = check_name(check);
     let statistic = format!("{:?}", check.statistic).to_lowercase();
     Outcome::fail(reason, format!("{subject}: {statistic} {observed} is {side} the {source} of {limit}. {advice}"))
 }

@@ -47,12 +47,26 @@ pub fn sweep(report: &mut Value, points: impl IntoIterator<Item = (u64, f64)>) {
         points.into_iter().map(|(size, value)| json!({"size": size, "samples": [value]})).collect();
     let metric = json!({"name": "busBandwidth", "unit": "GB/s", "better": "Higher"});
     let series = json!([{"metric": metric, "variant": "all_reduce", "points": points}]);
+    let execution = json!({"ranks": 2, "transports": ["P2P"]});
     report["plan"]["benchmarks"] = json!([{"name": "nccl", "command": command}]);
-    report["results"] = json!([{"name": "nccl", "validity": "Valid", "series": series, "execution": {"ranks": 2}}]);
+    report["results"] = json!([{"name": "nccl", "validity": "Valid", "series": series, "execution": execution}]);
 }
 
 #[track_caller]
 pub fn expect(outcome: &Outcome, verdict: Verdict, reason: Reason, words: &str) {
     assert_eq!((outcome.verdict, outcome.reason), (verdict, reason), "{}", outcome.message);
     assert!(outcome.message.contains(words), "{}", outcome.message);
+}
+
+/// Makes a report's only benchmark `peer`, which copied each way between the two GPUs by this route, in GB/s.
+pub fn peer_copies(report: &mut Value, route: &str, speed: f64) {
+    let metric = json!({"name": "bandwidth", "unit": "GB/s", "better": "Higher"});
+    let from = |gpu| json!({"metric": metric, "gpu": gpu, "peer": 1 - gpu, "variant": route, "points": [{"samples": [speed]}]});
+    report["plan"]["benchmarks"] = json!([{"name": "peer", "peer": {}}]);
+    report["results"] = json!([{"name": "peer", "validity": "Valid", "series": [from(0), from(1)]}]);
+}
+
+pub fn spell_out_defaults(report: &mut Value) {
+    report["plan"]["benchmarks"][0]["gemm"] = json!({"size": 8192});
+    report["plan"]["sampling"] = json!({"repeats": 8});
 }

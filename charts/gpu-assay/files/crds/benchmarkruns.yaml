@@ -61,10 +61,11 @@ spec:
                 description: Compares each node with itself in an earlier run.
                 properties:
                   factor:
-                    description: The one thing that changed since. All else must be as it was; with no factor, everything must.
+                    description: The one thing that changed since. All else must be as it was; with no factor, everything must. NodeImage stands for the driver and the kernel, of which at least one must have changed.
                     enum:
                     - DriverVersion
                     - KernelVersion
+                    - NodeImage
                     - Image
                     - Env
                     - Resources

@@ -43,7 +43,7 @@ async fn a_slower_image_fails_by_its_key_and_the_same_image_under_another_tag_pr
     assert_ends(&status, Verdict::Fail, Reason::Regression, "nccl throughput");
     let changes = record(&test, &status, test.nodes[0].name).await?.evidence.unwrap().changes.unwrap();
     let key = &changes.series[0].keys[0];
-    assert_eq!((key.finding, key.percent.map(f64::from), key.pairs.len()), (Finding::Regressed, Some(-20.0), 3));
+    assert_eq!((key.finding, key.change_percent.map(f64::from), key.pairs.len()), (Finding::Regressed, Some(-20.0), 3));
     assert_ends(&finished(&test, "same").await?, Verdict::NoVerdict, Reason::IdenticalSides, "same digest");
     Ok(())
 }

@@ -73,10 +73,12 @@ pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&
             ..whole
         }
     };
+    (results.finished, results.advisory) =
+        (status.phase == Phase::Finished, status.advisory && results.verdict == Verdict::Fail);
     results
         .warnings
-        .extend(status.advisory.then(|| "the run is advisory, so in the cluster this Fail blocks nothing".into()));
-    if status.phase != Phase::Finished {
+        .extend(results.advisory.then(|| "the run is advisory, so in the cluster this Fail blocks nothing".into()));
+    if !results.finished {
         results.warnings.push("the run has not finished: nodes are held against their peers only at its end".into());
         if results.verdict == Verdict::Pass {
             let Outcome { verdict, reason, .. } = outcome(&status);

@@ -13,6 +13,8 @@ use super::{
 };
 use crate::{Answer, manifest, output};
 
+const SUITES: [&str; 3] = ["Quick", "Standard", "BurnIn"];
+
 /// Create a run, show its progress, and exit with its verdict
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("targets").args(["nodes", "selector", "all_nodes"]))]
@@ -33,7 +35,7 @@ pub struct Args {
     #[arg(long)]
     all_nodes: bool,
     /// The suite of benchmarks
-    #[arg(long, value_parser = ["Quick", "Standard", "BurnIn"])]
+    #[arg(long, ignore_case = true, value_parser = SUITES)]
     suite: Option<String>,
     /// Add a budget, such as 'gemm.throughput>=600 TFLOP/s' or 'submit.latency.P99<=50us'
     #[arg(long, value_name = "LIMIT", value_parser = budget)]
@@ -92,6 +94,8 @@ impl Args {
         let selector = self.selector.as_deref().map(selector).transpose()?.or(self.all_nodes.then(|| json!({})));
         let budgets =
             object["spec"]["budgets"].as_array().into_iter().flatten().chain(&self.budget).cloned().collect::<Value>();
+        let suite = SUITES.into_iter().find(|name| self.suite.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(name)));
+        let namespace = self.cluster.namespace.clone().filter(|_| old.get("namespace").is_none());
         let unnamed = name.is_none() && old.get("name").or(old.get("generateName")).is_none();
         if let Some(nodes) = object
             .pointer_mut("/spec/nodes")
@@ -103,12 +107,13 @@ impl Args {
         let changes = [
             ("metadata.name", name),
             ("metadata.generateName", unnamed.then(|| json!("run-"))),
+            ("metadata.namespace", namespace.map(Value::from)),
             ("spec.nodes.names", (!self.nodes.is_empty()).then(|| json!(self.nodes))),
             ("spec.nodes.selector", selector),
             ("spec.nodes.maxConcurrent", share),
             ("spec.nodes.whenBusy", self.skip_busy.then(|| json!("Skip"))),
             ("spec.nodes.includeCordoned", self.include_cordoned.then_some(Value::Bool(true))),
-            ("spec.suite", self.suite.as_ref().map(|suite| json!(suite))),
+            ("spec.suite", suite.map(Value::from)),
             ("spec.budgets", (!self.budget.is_empty()).then_some(budgets)),
             ("spec.backendPolicy", self.allow_fallback.then(|| json!("AllowFallback"))),
         ];

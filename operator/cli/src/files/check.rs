@@ -1,12 +1,20 @@
 //! `check`: one file for each node, held against budgets and against the others.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use assay_crds::{Share, outcome::Outcome};
-use assay_verdict::{Fleet, judge_node, judge_run};
+use assay_crds::{
+    Share,
+    criteria::Criteria,
+    outcome::{Outcome, Reason},
+};
+use assay_verdict::{judge_node, judge_run};
 
-use super::{history::History, input};
+use super::{
+    history::History,
+    input::{self, Input},
+    peers::Peers,
+};
 use crate::{
     output,
     results::{Node, Results},
@@ -29,40 +37,39 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Results> {
     input::ensure_distinct(&args.files)?;
-    let rules = args.input.rules()?;
-    let (mut fleet, mut nodes, mut originals) = (Fleet::default(), Vec::new(), HashMap::new());
-    let names = input::names(&args.files);
-    for (path, name) in args.files.iter().zip(&names) {
-        nodes.push(match rules.load(path) {
-            Err(unread) => Node::new(name, unread.into()),
-            Ok(input::Input { report, fingerprint }) => {
-                fleet.add(name, [&report]);
-                let mut node = Node::new(name, judge_node(&rules.criteria, [&report]));
-                node.describe(&report);
-                let original = *originals.entry(fingerprint).or_insert(name);
-                let is_copy = original != name && !node.figures.is_empty();
-                node.warnings
-                    .extend(is_copy.then(|| format!("has the very numbers of {original}: is it a copy?").into()));
-                node
-            }
-        });
-    }
-    let standings = fleet.standings(&rules.criteria.outliers);
-    for (node, standing) in nodes.iter_mut().zip(&names).filter_map(|(node, name)| Some((node, standings.get(name)?))) {
-        standing.apply(&mut node.outcome, &mut node.figures);
-        node.checks.splice(..0, standing.checks.iter().cloned());
-        node.warnings.extend(standing.warnings.iter().cloned());
-    }
+    let (rules, names, mut peers) = (args.input.rules()?, input::names(&args.files), Peers::default());
+    let judge = |(path, name): (&PathBuf, &String)| match rules.load(path) {
+        Err(unread) => Node::new(name, unread.into()),
+        Ok(input) => {
+            let mut node = judge_alone(&rules.criteria, name, &input);
+            peers.add(&mut node, &input);
+            node
+        }
+    };
+    let mut nodes: Vec<Node> = args.files.iter().zip(&names).map(judge).collect();
+    peers.rank(&mut nodes, &rules.criteria.outliers);
+
     let outcomes: Vec<(&str, &Outcome)> = nodes.iter().map(|node| (&*node.name, &node.outcome)).collect();
+    let outcome = judge_run(&outcomes, rules.spec.as_ref().map_or(Share::ALL, |spec| spec.nodes.min_coverage));
     let subject = if let [only] = &names[..] { only.clone() } else { format!("{} files", names.len()) };
-    let mut results = Results::new(subject, judge_run(&outcomes, Share::ALL), nodes);
+    let mut results = Results::new(subject, outcome, nodes);
     if rules.spec.is_some_and(|spec| spec.baseline.is_some() || spec.compare.is_some()) {
-        results
-            .warnings
-            .push("the manifest's baseline or compare was not applied: check judges each file on its own".into());
+        let warning = "the manifest's baseline or compare was not applied: check judges each file on its own";
+        results.warnings.push(warning.into());
     }
     if let Some(path) = &args.history {
         History::open(path)?.record(&mut results)?;
     }
     Ok(results)
+}
+
+fn judge_alone(criteria: &Criteria, name: &str, input: &Input) -> Node {
+    let mut node = Node::new(name, judge_node(criteria, [&input.report]));
+    node.describe(&input.report);
+    let outranks =
+        |short: &&Outcome| short.verdict < node.outcome.verdict || node.outcome.reason == Reason::NothingJudged;
+    if let Some(shortfall) = input.shortfall.as_ref().filter(outranks) {
+        node.outcome = shortfall.clone();
+    }
+    node
 }

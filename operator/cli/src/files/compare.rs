@@ -10,7 +10,7 @@ use assay_crds::{
 };
 use assay_report::{
     decode_text,
-    plan::{Format, Kind, Launch, Side},
+    plan::{Launch, Side},
 };
 use assay_verdict::{Judgement, judge_pairs};
 use serde_json::Value;
@@ -128,7 +128,7 @@ fn judge(rules: &Rules, mode: CompareMode, calibration: Option<&Calibration>, si
         Ok(files) => files,
         Err(unread) => return Ok(Node::new(name, unread.into())),
     };
-    let objection = damaged(&files).or_else(|| copied(&files, mode));
+    let objection = damaged(&files).or_else(|| short(&files)).or_else(|| copied(&files, mode));
     let steps: Vec<Step> = files.into_iter().map(step).collect();
     let skip = rules.spec.as_ref().and_then(|spec| spec.compare.as_ref()).map(|compare| compare.skip.clone());
     let compare = Compare { mode, repeats: Some(repeats as u16), skip: skip.unwrap_or_default(), ..Compare::default() };
@@ -158,19 +158,19 @@ fn damaged(files: &[Loaded<'_>]) -> Option<Outcome> {
     })
 }
 
-/// A copy is no repeat and no other side. Only a few plain metrics can come out the same twice by chance.
+fn short(files: &[Loaded<'_>]) -> Option<Outcome> {
+    files.iter().find_map(|file| Some(in_file(file.path, file.input.shortfall.clone()?)))
+}
+
+/// A copy is no repeat and no other side.
 fn copied(files: &[Loaded<'_>], mode: CompareMode) -> Option<Outcome> {
-    let is_plain = |file: &Loaded<'_>| {
-        let mut kinds = file.input.report.plan.benchmarks.iter().map(|benchmark| &benchmark.kind);
-        kinds.all(|kind| matches!(kind, Kind::Command(command) if command.format == Format::Json))
-    };
     let all_alike = files.iter().all(|file| file.input.fingerprint == files[0].input.fingerprint);
     let pairs = files.iter().enumerate().flat_map(|(at, a)| files[at + 1..].iter().map(move |b| (a, b)));
     let copies = pairs.filter(|(a, b)| a.input.fingerprint == b.input.fingerprint).filter(|(a, b)| {
         if input::identity(a.path) == input::identity(b.path) {
             mode == CompareMode::Gate
         } else {
-            all_alike || !is_plain(a)
+            all_alike || !a.input.is_plain()
         }
     });
     let is_across = |(a, b): &(&Loaded<'_>, &Loaded<'_>)| mode == CompareMode::Gate && a.launch.side != b.launch.side;

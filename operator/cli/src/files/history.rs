@@ -12,19 +12,26 @@ use assay_report::Text;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::results::{FORMAT_VERSION, Past, Results};
+use crate::results::{Past, Results};
 
+const FORMAT_VERSION: u32 = 1;
 const MAX_LINE_BYTES: u64 = 1 << 20;
-/// How every entry begins, even one whose writing was cut short.
-const START: &str = "{\"formatVersion\":";
+/// How every entry begins. One whose writing was cut short may hold only a part of it.
+const START: &str = r#"{"formatVersion":1,"kind":"HistoryEntry""#;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Entry {
     format_version: u32,
+    kind: Kind,
     name: Text,
     #[serde(flatten)]
     past: Past,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Kind {
+    HistoryEntry,
 }
 
 pub struct History<'a> {
@@ -71,8 +78,7 @@ impl<'a> History<'a> {
                 }
                 _ => {
                     self.unread_lines.push(number);
-                    let is_like =
-                        (line.starts_with(START) || START.starts_with(line)) && !line.contains("\"agentVersion\"");
+                    let is_like = line.contains("\"HistoryEntry\"") || START.starts_with(line);
                     is_ours = is_ours.or(Some(is_like && line.len() > 1));
                 }
             }
@@ -87,7 +93,9 @@ impl<'a> History<'a> {
         for node in &mut results.nodes {
             node.previous = self.latest.remove(&node.name);
             let past = Past { checked_at, outcome: node.outcome.clone(), figures: node.figures.clone() };
-            lines += &serde_json::to_string(&Entry { format_version: FORMAT_VERSION, name: node.name.clone(), past })?;
+            let entry =
+                Entry { format_version: FORMAT_VERSION, kind: Kind::HistoryEntry, name: node.name.clone(), past };
+            lines += &serde_json::to_string(&entry)?;
             lines.push('\n');
         }
         if let [first, ..] = self.unread_lines[..] {

@@ -16,17 +16,18 @@ use assay_crds::{
 };
 use assay_report::{
     Report, decode_text,
-    plan::{Benchmark, Command, Format, Kind},
+    plan::{Benchmark, Command, Format, Kind, Plan},
     readers, transport,
 };
 use serde_json::json;
 
+use super::shortfall;
 use crate::manifest;
 
 #[derive(clap::Args, Debug)]
 #[group(skip)]
 pub struct Options {
-    /// A BenchmarkRun whose budgets, scoring and command benchmarks apply
+    /// A BenchmarkRun to hold the files against
     #[arg(short = 'f', long, value_name = "RUN.yaml")]
     filename: Option<PathBuf>,
     /// The manifest's benchmark that a tool's output is of; only its budgets then apply
@@ -45,6 +46,16 @@ pub struct Input {
     pub report: Report,
     /// Tells copies of a file from other files.
     pub fingerprint: u64,
+    /// What an agent's report lacks of all that the manifest asks for.
+    pub shortfall: Option<Outcome>,
+}
+
+impl Input {
+    /// Whether it holds only a few plain metrics, which can come out the same twice by chance.
+    pub fn is_plain(&self) -> bool {
+        let mut kinds = self.report.plan.benchmarks.iter().map(|benchmark| &benchmark.kind);
+        kinds.all(|kind| matches!(kind, Kind::Command(command) if command.format == Format::Json))
+    }
 }
 
 impl Options {
@@ -74,19 +85,30 @@ impl Rules {
     fn read(&self, path: &Path) -> Result<Input> {
         let text = decode_text(&manifest::read_bounded(path, readers::MAX_OUTPUT_BYTES)?);
         ensure!(!text.trim().is_empty(), "the file is empty");
-        let mut report =
-            if text.contains("\"agentVersion\"") { agent_report(&text)? } else { self.tool_output(&text)? };
-        if let Some(spec) = &self.spec {
-            let policy = &mut report.plan.hardware;
-            policy.require_counters |= spec.hardware.require_counters;
-            policy.fail_on_throttle = spec.hardware.fail_on_throttle.or(policy.fail_on_throttle);
-        }
+        let is_agents = text.contains("\"agentVersion\"");
+        let mut report = if is_agents { agent_report(&text)? } else { self.tool_output(&text)? };
+        let shortfall = self.spec.as_ref().and_then(|spec| self.hold_to(spec, &mut report)).filter(|_| is_agents);
         // Of what was read, so that a copy is still one after its line endings or its prefixes have changed.
         let mut hasher = DefaultHasher::new();
         json!([report.started_at, report.results.iter().map(|result| &result.measured.series).collect::<Vec<_>>()])
             .to_string()
             .hash(&mut hasher);
-        Ok(Input { report, fingerprint: hasher.finish() })
+        Ok(Input { report, fingerprint: hasher.finish(), shortfall })
+    }
+
+    /// Puts the report under the manifest's policies, and says what it falls short of.
+    fn hold_to(&self, spec: &BenchmarkRunSpec, report: &mut Report) -> Option<Outcome> {
+        let mut wanted = shortfall::wanted(spec, report);
+        wanted.benchmarks.retain(|benchmark| self.is_chosen(benchmark));
+        let Plan { backend_policy, hardware, .. } = &mut report.plan;
+        *backend_policy = spec.backend_policy;
+        hardware.require_counters |= wanted.hardware.require_counters;
+        hardware.fail_on_throttle = wanted.hardware.fail_on_throttle.or(hardware.fail_on_throttle);
+        shortfall::missing_gpus(spec, report).or_else(|| shortfall::missing_work(&wanted, report))
+    }
+
+    fn is_chosen(&self, benchmark: &Benchmark) -> bool {
+        self.benchmark.as_ref().is_none_or(|name| *name == benchmark.name)
     }
 
     fn tool_output(&self, text: &str) -> Result<Report> {
@@ -101,7 +123,7 @@ impl Rules {
     /// The benchmark that output of this format stands for: the manifest's command, or else what its budgets name.
     fn command(&self, format: Format) -> Result<(String, Command)> {
         let benchmarks = self.spec.iter().flat_map(|spec| &spec.benchmarks);
-        let chosen = benchmarks.filter(|benchmark| self.benchmark.as_ref().is_none_or(|name| *name == benchmark.name));
+        let chosen = benchmarks.filter(|benchmark| self.is_chosen(benchmark));
         let mut commands = chosen.filter_map(|benchmark| match &benchmark.kind {
             Kind::Command(command) if command.format == format => Some((benchmark.name.clone(), command.clone())),
             _ => None,

@@ -4,3 +4,5 @@ pub mod check;
 pub mod compare;
 mod history;
 mod input;
+mod peers;
+mod shortfall;

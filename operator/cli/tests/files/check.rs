@@ -27,19 +27,28 @@ fn a_budget_decides_and_the_table_leads_with_the_miss() {
 #[test]
 fn files_are_held_against_each_other_once_there_are_four() {
     let folder = Folder::new();
-    let files = folder.sweeps("n", &[1.0, 1.01, 0.99, 1.0, 0.8]);
+    let files = folder.sweeps("n", &[1.0, 1.01, 0.99, 1.005, 0.8]);
     folder.run("check n1 n2 n3").expect(2, "NothingJudged");
-    folder.run("check n1 n2 n3 n4").expect(0, "n4: has the very numbers of n1");
+    folder.run("check n1 n2 n3 n4").expect(0, "in line with its peers");
     folder.run("check n1 n2 n3 ./n3").expect(2, "error: ./n3 is named twice");
-    let json = folder.run(&format!("check {files} -o json")).expect(1, "20.0% worse").json();
+    let json = folder.run(&format!("check {files} -o json")).expect(1, "20.2% worse").json();
     assert_eq!(
-        [&json["formatVersion"], &json["verdict"], &json["reasons"]],
-        [&json!(1), &json!("Fail"), &json!(["Outlier"])]
+        ["formatVersion", "kind", "verdict", "reasons", "finished", "advisory"].map(|field| json[field].clone()),
+        [json!(1), json!("Results"), json!("Fail"), json!(["Outlier"]), json!(true), json!(false)]
     );
     assert_eq!(
         [&json["nodes"][0]["name"], &json["nodes"][0]["verdict"], &json["nodes"][1]["verdict"]],
         ["n5", "Fail", "Pass"]
     );
+}
+
+#[test]
+fn copies_of_a_file_can_fail_another_and_pass_none() {
+    let folder = Folder::new();
+    let all = folder.sweeps("n", &[1.0, 1.0, 1.0, 1.0, 0.8, 1.01, 0.99]);
+    folder.run("check n1 n2 n3 n4").expect(2, "n2, n3, n4: has the very numbers of n1");
+    folder.run("check n1 n2 n3 n5").expect(1, "Fail (Outlier, NothingJudged)");
+    folder.run(&format!("check {all}")).expect(1, "Fail (Outlier):");
 }
 
 #[test]
@@ -73,6 +82,45 @@ fn an_agents_report_is_judged_with_its_hardware_state() {
     let typed: assay_report::Report = serde_json::from_value(report("Invalid")).unwrap();
     let log = format!("measuring gemm\n{}\n", assay_report::transport::seal(&typed).unwrap().log_line);
     folder.write("log", log).run("check log -f run.yaml").expect(2, "Throttled");
+}
+
+#[test]
+fn an_agents_report_must_be_all_that_the_manifest_asks_for() {
+    let (folder, mut on_cpu) = (Folder::new(), report("NotApplicable"));
+    (on_cpu["backend"], on_cpu["plan"]["backendPolicy"]) = (json!("Fallback"), json!("AllowFallback"));
+    folder.write("gpu", report("Valid").to_string()).write("hot", report("Invalid").to_string());
+    folder.write("cpu", on_cpu.to_string());
+    for (file, spec, code, words) in [
+        ("cpu", "retries: 2", 2, "NoDevice"),
+        ("cpu", "backendPolicy: AllowFallback, gpus: {expected: 8}", 0, "PassedOnFallback"),
+        ("gpu", "gpus: {expected: 2}", 1, "has 1 GPUs, and the manifest expects 2"),
+        ("gpu", "gpus: {expected: 2, count: 1}", 0, "Passed"),
+        ("gpu", "suite: Quick", 2, "lacks memory, transfer, submit, numerics"),
+        ("gpu", "benchmarks: [{name: gemm, gemm: {dtype: fp8}}]", 2, "lacks gemm as the manifest has it"),
+        ("gpu", "benchmarks: [{name: gemm, gemm: {size: 8192}}]", 0, "Passed"),
+        ("gpu", "sampling: {duration: 5m}", 2, "did not sample for 5m"),
+        ("hot", "suite: BurnIn", 1, "Throttled"),
+    ] {
+        let budget = "budgets: [{benchmark: gemm, metric: throughput, min: 600 TFLOP/s}]";
+        folder.write("run.yaml", manifest(&format!("{budget}, {spec}")));
+        folder.run(&format!("check {file} -f run.yaml")).expect(code, words);
+    }
+}
+
+#[test]
+fn the_manifests_coverage_applies() {
+    let folder = Folder::new();
+    let half = manifest(AT_LEAST_90).replace("selector: {}", "selector: {}, minCoverage: 50%");
+    folder.write("run.yaml", half).write("good", sweep(1.0));
+    folder.run("check good absent -f run.yaml").expect(0, "1 of 2 nodes passed. 1 had no verdict");
+    folder.run("check good absent gone -f run.yaml").expect(2, "minCoverage needs 2");
+}
+
+#[test]
+fn a_value_between_two_limits_is_shown_beside_the_nearer() {
+    let folder = Folder::new();
+    folder.write("run.yaml", manifest(&AT_LEAST_90.replace("GB/s", "GB/s, max: 200 GB/s"))).write("log", sweep(1.0));
+    folder.run("check log -f run.yaml --full").expect(0, "100 GB/s +11.1% at least 90 GB/s");
 }
 
 #[test]

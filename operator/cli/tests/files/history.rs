@@ -15,7 +15,7 @@ fn each_check_is_appended_and_shown_against_the_last() {
     let first = folder.read("history");
     folder.write("node", sweep(0.95)).run(CHECK).expect(0, "nccl busBandwidth all_reduce -5.0% 100 GB/s 95 GB/s");
     let second: Value = serde_json::from_str(folder.read("history").strip_prefix(&first).unwrap()).unwrap();
-    assert_eq!([&second["name"], &second["verdict"]], ["node", "Pass"]);
+    assert_eq!([&second["kind"], &second["name"], &second["verdict"]], ["HistoryEntry", "node", "Pass"]);
 }
 
 #[test]
@@ -32,7 +32,8 @@ fn a_torn_or_newer_line_is_kept_and_spoils_no_other() {
 #[test]
 fn a_file_that_is_no_history_is_left_alone() {
     let folder = folder();
-    for content in [sweep(1.0), "{\n  \"formatVersion\": 1\n}".to_owned(), "{\0\"\0".to_owned()] {
+    let results: Value = folder.run("check node -o json").json();
+    for content in [sweep(1.0), results.to_string(), "{\n  \"formatVersion\": 1\n}".to_owned(), "{\0\"\0".to_owned()] {
         folder.write("history", &content).run(CHECK).expect(2, "error: the history history");
         assert_eq!(folder.read("history"), content);
     }

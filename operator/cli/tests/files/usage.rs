@@ -13,12 +13,12 @@ fn flags_make_a_run_or_override_a_manifest() {
     let folder = Folder::new();
     let made = dry_run(
         &folder,
-        "--all-nodes --suite Standard --max-concurrent 25% --skip-busy --budget submit.latency.P99<=50us",
+        "--all-nodes --suite standard -n given --max-concurrent 25% --skip-busy --budget submit.latency.P99<=50us",
     );
     let budgets = json!([{"benchmark": "submit", "metric": "latency", "statistic": "P99", "max": "50us"}]);
     let nodes = json!({"selector": {}, "maxConcurrent": "25%", "whenBusy": "Skip"});
     assert_eq!(made["spec"], json!({"nodes": nodes, "suite": "Standard", "budgets": budgets}));
-    assert_eq!(made["metadata"], json!({"generateName": "run-"}));
+    assert_eq!(made["metadata"], json!({"generateName": "run-", "namespace": "given"}));
 
     folder.write("run.yaml", manifest(AT_LEAST_90).replace("name: a", "name: a, uid: old, namespace: own"));
     let changed =

@@ -19,26 +19,38 @@ const UNKNOWN: &str = "unknown";
 type Fact = (Option<Factor>, &'static str, Vec<String>);
 
 pub fn check(factor: Option<Factor>, before: &Evidence, now: &Evidence) -> Result<(), Outcome> {
-    let mut unchanged = None;
+    let (mut unchanged, mut has_changed) = (Vec::new(), false);
     for ((excuse, name, then), (_, _, since)) in facts(before).into_iter().zip(facts(now)) {
         let differing = (0..then.len().max(since.len())).find(|at| then.get(*at) != since.get(*at));
         let [was, is] = [&then, &since]
             .map(|values| Text::<300>::from(values.get(differing.unwrap_or(0)).map_or("none", String::as_str)));
-        if excuse.is_some() && excuse == factor {
+        if factor.zip(excuse).is_some_and(|(factor, excuse)| includes(factor, excuse)) {
             // A value that was not read is no evidence of a change.
-            let is_unread = then.iter().chain(&since).any(|value| value == UNKNOWN);
-            unchanged = (differing.is_none() || is_unread).then(|| {
-                format!("the baseline's factor is {name}, and no change of it shows: it was {was} and is {is}. Make the change first.")
-            });
+            has_changed |= differing.is_some() && !then.iter().chain(&since).any(|value| value == UNKNOWN);
+            unchanged.push(format!("{name} was {was} and is {is}"));
         } else if differing.is_some() {
-            let advice = excuse.map_or("Take a new baseline.".to_owned(), |excuse| {
-                format!("Take a new baseline, or set factor: {excuse:?} if nothing else changed.")
-            });
-            let message = format!("the baseline differs in {name}: it was {was} and is {is}. {advice}");
+            let message =
+                format!("the baseline differs in {name}: it was {was} and is {is}. {}", advice(factor, excuse));
             return Err(Outcome::no_verdict(Reason::UnfairBaseline, message));
         }
     }
-    unchanged.map_or(Ok(()), |message| Err(Outcome::no_verdict(Reason::FactorUnchanged, message)))
+    if factor.is_none() || has_changed {
+        return Ok(());
+    }
+    let message = format!("no change of the baseline's factor shows: {}. Make the change first.", unchanged.join("; "));
+    Err(Outcome::no_verdict(Reason::FactorUnchanged, message))
+}
+
+fn includes(factor: Factor, part: Factor) -> bool {
+    factor == part || (factor == Factor::NodeImage && matches!(part, Factor::DriverVersion | Factor::KernelVersion))
+}
+
+/// `excuse` is the factor that would allow the difference, beside the one that was `declared`.
+fn advice(declared: Option<Factor>, excuse: Option<Factor>) -> String {
+    let Some(excuse) = excuse else { return "Take a new baseline.".to_owned() };
+    let is_node_image = [declared, Some(excuse)].iter().all(|it| it.is_some_and(|it| includes(Factor::NodeImage, it)));
+    let factor = if is_node_image { Factor::NodeImage } else { excuse };
+    format!("Take a new baseline, or set factor: {factor:?} if nothing else changed.")
 }
 
 fn facts(evidence: &Evidence) -> [Fact; 14] {
@@ -68,7 +80,7 @@ fn facts(evidence: &Evidence) -> [Fact; 14] {
         ),
         (None, "the backend", steps(&|step| step.report.backend.map(|backend| format!("{backend:?}")))),
         (None, "the benchmarks", benchmarks(&|benchmark| key::work(benchmark).to_string())),
-        (None, "the sampling", steps(&|step| Some(json!(step.report.plan.sampling).to_string()))),
+        (None, "the sampling", steps(&|step| Some(json!(step.report.plan.sampling.canonical()).to_string()))),
         (None, "the GPUs taken", steps(&|step| Some(json!(step.report.plan.allocation).to_string()))),
         (
             None,

@@ -2,7 +2,7 @@ use assay_crds::outcome::Verdict::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{criteria, expect, report, step, sweep};
+use crate::testing::{criteria, expect, report, spell_out_defaults, step, sweep};
 
 fn evidence(change: impl FnOnce(&mut Value)) -> Evidence {
     let report = report(|report| {
@@ -77,12 +77,32 @@ fn a_sweep_of_single_samples_needs_two_sizes_or_a_cliff() {
 
 #[test]
 fn the_factor_must_have_changed() {
-    expect(&judge(Some("DriverVersion"), |_| ()).outcome, NoVerdict, Reason::FactorUnchanged, "it was 570 and is 570");
+    expect(
+        &judge(Some("DriverVersion"), |_| ()).outcome,
+        NoVerdict,
+        Reason::FactorUnchanged,
+        "the driver version was 570 and is 570",
+    );
     let unread = |report: &mut Value| report["environment"]["driverVersion"] = json!(null);
     expect(&judge(Some("DriverVersion"), unread).outcome, NoVerdict, Reason::FactorUnchanged, "is unknown");
-    for factor in ["KernelVersion", "Image", "Env", "Resources", "PowerLimit"] {
+    for factor in ["KernelVersion", "NodeImage", "Image", "Env", "Resources", "PowerLimit"] {
         assert_eq!(judge(Some(factor), |_| ()).outcome.reason, Reason::FactorUnchanged, "{factor}");
     }
+}
+
+#[test]
+fn a_new_node_image_may_change_the_driver_and_the_kernel_and_no_more() {
+    let with = |field: &'static str| {
+        move |report: &mut Value| {
+            upgrade(report);
+            report["environment"][field] = json!("new");
+        }
+    };
+    assert_eq!(judge(Some("NodeImage"), upgrade).outcome.verdict, Pass);
+    assert_eq!(judge(Some("NodeImage"), with("kernelVersion")).outcome.verdict, Pass);
+    expect(&judge(Some("NodeImage"), with("cpuModel")).outcome, NoVerdict, Reason::UnfairBaseline, "the processor");
+    let both = judge(Some("DriverVersion"), with("kernelVersion"));
+    expect(&both.outcome, NoVerdict, Reason::UnfairBaseline, "set factor: NodeImage");
 }
 
 #[test]
@@ -138,4 +158,9 @@ fn the_nodes_own_trouble_comes_first() {
     let reason = |now: Evidence| judge_by(json!({}), None, &now, None).outcome.reason;
     assert_eq!(reason(evidence(|report| report["results"][0]["validity"] = json!("Invalid"))), Reason::Throttled);
     assert_eq!(reason(evidence(|report| report["results"][1]["answers"][0]["error"] = json!(9))), Reason::WrongResult);
+}
+
+#[test]
+fn a_default_that_is_spelt_out_changes_nothing() {
+    assert_eq!(judge(None, spell_out_defaults).outcome.verdict, Pass);
 }

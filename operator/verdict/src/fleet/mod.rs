@@ -17,7 +17,7 @@ use serde_json::json;
 use crate::{
     belief::{Believed, believe_all},
     correctness,
-    key::{self, key_name},
+    key::{self, check_name},
     statistics::median,
 };
 
@@ -82,7 +82,8 @@ impl Fleet {
 
     fn add_series(&mut self, node: u32, group: usize, one: &Believed<'_>, series: &Series) {
         let (Series { metric, dimensions, .. }, Some((size, value))) = (series, figure(series)) else { return };
-        let shared = Dimensions { gpu: dimensions.peer.and(dimensions.gpu), ..dimensions.clone() };
+        let shared =
+            Dimensions { gpu: dimensions.peer.and(dimensions.gpu), ..key::without_route(one.benchmark, dimensions) };
         let peers = self
             .keys
             .entry(Key { group, metric: metric.name.clone(), dimensions: shared, size })
@@ -160,8 +161,8 @@ fn peer_group(one: &Believed<'_>) -> String {
         power,
         plan.allocation.unwrap_or_default().sharing,
         one.benchmark.name,
-        one.benchmark.kind,
-        plan.sampling,
+        one.benchmark.kind.canonical(),
+        plan.sampling.canonical(),
         launch
     ])
     .to_string()
@@ -199,7 +200,7 @@ fn describe(key: &Key, peers: &Peers, behind: &Behind) -> (Check, String, f64) {
         .map(|value| Quantity { value: Finite::new(value).unwrap_or_default(), unit: check.unit.clone() });
     let message = format!(
         "{}: {own:.4} is {distance:.1}% worse than the median of its {} peers, {theirs:.4}; the limit is {}%.",
-        key_name(&check.benchmark, &check.metric, &check.dimensions, check.size),
+        check_name(&check),
         peers.values.len() - 1,
         (behind.allowed * 1e6).round() / 1e4,
     );

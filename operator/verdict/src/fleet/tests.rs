@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     judge_node,
-    testing::{criteria, expect, report, sweep},
+    testing::{criteria, expect, peer_copies, report, spell_out_defaults, sweep},
 };
 
 /// A node whose GPUs multiply at these speeds.
@@ -99,6 +99,12 @@ fn only_like_nodes_are_peers() {
 }
 
 #[test]
+fn a_default_that_is_spelt_out_does_not_part_peers() {
+    let fleet = [nodes(&[1000.0; 3]), vec![node(&[500.0], spell_out_defaults)]].concat();
+    assert_eq!(verdicts(&fleet), [Pass, Pass, Pass, Fail]);
+}
+
+#[test]
 fn what_only_warns_neither_fails_nor_passes_a_node() {
     let fallback = |report: &mut Value| {
         (report["backend"], report["plan"]["backendPolicy"]) = (json!("Fallback"), json!("AllowFallback"));
@@ -129,4 +135,11 @@ fn a_sweep_counts_by_its_largest_sizes_and_survives_one_stall() {
         |values: [f64; 4]| report(|report| sweep(report, [1 << 28, 1 << 30, 1 << 31, 1 << 32].into_iter().zip(values)));
     let fleet = [[50., 400., 400., 400.], [300., 400., 400., 200.], [300., 300., 300., 300.], [300., 400., 400., 400.]];
     assert_eq!(verdicts(&fleet.map(swept)), [Pass, Pass, Fail, Pass]);
+}
+
+#[test]
+fn a_node_that_lost_peer_access_is_held_against_those_that_have_it() {
+    let fleet = [("direct", 370.0), ("direct", 371.0), ("direct", 372.0), ("throughHost", 30.0)];
+    let fleet = fleet.map(|(route, speed)| report(|report| peer_copies(report, route, speed)));
+    assert_eq!(verdicts(&fleet), [Pass, Pass, Pass, Fail]);
 }

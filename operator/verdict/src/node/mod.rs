@@ -30,23 +30,18 @@ pub fn judge_node<'a>(criteria: &Criteria, reports: impl IntoIterator<Item = &'a
     let mut doubts: Vec<Outcome> = Vec::new();
     let believed: Vec<Believed<'_>> =
         believe_all(reports).filter_map(|result| set_aside(result, &mut doubts)).collect();
+    let wrong = first_of(correctness::missed_budgets(&criteria.budgets, &believed).into_iter());
     // A score of what is left when a benchmark is in doubt would be another score.
-    let scoring = criteria.scoring.as_ref().filter(|_| doubts.is_empty());
+    let scoring = criteria.scoring.as_ref().filter(|_| doubts.is_empty() && wrong.is_none());
     let scorecard = scoring.and_then(|scoring| set_aside(score::scorecard(scoring, &believed), &mut doubts));
     let gated = scoring.and_then(|scoring| scoring.min_score).zip(scorecard.as_ref());
 
-    let budgeted = criteria.budgets.iter().flat_map(|budget| limits::budget_checks(budget, &believed));
-    let mut checks: Vec<Check> = budgeted.filter_map(|check| set_aside(check, &mut doubts)).collect();
-    let floors = believed
-        .iter()
-        .flat_map(|one| limits::floor_checks(one, &checks).into_iter().map(|check| floors::unless_crowded(one, check)));
-    let floors: Vec<Check> = floors.filter_map(|check| set_aside(check, &mut doubts)).collect();
-    checks.extend(floors);
-    checks.sort_by_key(|check| check.passed);
+    let checks = checks(criteria, &believed, &mut doubts);
 
     doubts.sort_by_key(|doubt| !doubt.reason.is_breakdown());
     let incomplete = !doubts.is_empty();
-    let outcome = first_of(checks.iter().filter(|check| !check.passed).map(limits::missed))
+    let outcome = wrong
+        .or_else(|| first_of(checks.iter().filter(|check| !check.passed).map(limits::missed)))
         .or_else(|| gated.and_then(|(least, scorecard)| score::missed(least, scorecard)))
         .or_else(|| doubts.into_iter().next())
         .or_else(|| unjudged(criteria, &believed, &checks, gated.is_some_and(score::gates_speed)))
@@ -56,6 +51,17 @@ pub fn judge_node<'a>(criteria: &Criteria, reports: impl IntoIterator<Item = &'a
         });
     let figures = figures::node_figures(&believed, &checks);
     Judgement { incomplete, backend, figures, checks, scorecard, ..outcome.into() }
+}
+
+/// Of the budgets and of the floors that they leave, those that were missed first.
+fn checks(criteria: &Criteria, believed: &[Believed<'_>], doubts: &mut Vec<Outcome>) -> Vec<Check> {
+    let budgeted = criteria.budgets.iter().flat_map(|budget| limits::budget_checks(budget, believed));
+    let mut checks: Vec<Check> = budgeted.filter_map(|check| set_aside(check, doubts)).collect();
+    let floored = believed.iter().flat_map(|one| floors::checks(one, &checks));
+    let floored: Vec<Check> = floored.filter_map(|check| set_aside(check, doubts)).collect();
+    checks.extend(floored);
+    checks.sort_by_key(|check| check.passed);
+    checks
 }
 
 fn set_aside<T>(result: Result<T, Outcome>, doubts: &mut Vec<Outcome>) -> Option<T> {

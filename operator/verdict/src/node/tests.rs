@@ -176,3 +176,34 @@ fn a_budget_that_cannot_apply_is_found_beforehand() {
         assert!(check(budget).unwrap_err().contains(expected), "{expected}");
     }
 }
+
+#[test]
+fn a_missed_budget_on_correctness_is_a_wrong_result_and_is_not_scored() {
+    let printed = report(|report| {
+        crate::testing::sweep(report, [(8, 2.0)]);
+        report["plan"]["benchmarks"][0]["command"]["sensitivity"] = json!("Correctness");
+    });
+    let budget = json!({"benchmark": "nccl", "metric": "busBandwidth", "max": "1 GB/s"});
+    let scoring = json!({"throughput": {"benchmark": "nccl", "target": "1 GB/s"}});
+    let judged = judge_node(&criteria(json!({"budgets": [budget], "scoring": scoring})), [&printed]);
+    assert_eq!((judged.outcome.reason, judged.scorecard, judged.checks.len()), (Reason::WrongResult, None, 1));
+}
+
+/// GPU 1 is an H100 with a default power limit of 700 W, whose floor is 544 TFLOP/s.
+fn h100(watts: u32, speed: u32) -> impl FnOnce(&mut Value) {
+    move |report| {
+        let gpu = &mut report["environment"]["gpus"][1];
+        gpu["model"] = json!("NVIDIA H100 80GB HBM3");
+        (gpu["powerLimitWatts"], gpu["defaultPowerLimitWatts"]) = (json!(watts), json!(700));
+        report["results"][0]["series"][1]["points"][0]["samples"] = json!([speed]);
+    }
+}
+
+#[test]
+fn a_lowered_power_limit_never_passes_a_gpu_below_its_floor() {
+    let reason = |watts, speed| judge(json!({}), h100(watts, speed)).1;
+    assert_eq!([reason(700, 544), reason(700, 543)], [Reason::Passed, Reason::BelowFloor]);
+    let capped = [544, 543, 272, 271].map(|speed| reason(350, speed));
+    assert_eq!(capped, [Reason::Passed, Reason::BudgetRequired, Reason::BudgetRequired, Reason::BelowFloor]);
+    assert_eq!(judge(gemm_at_least("300 TFLOP/s"), h100(350, 300)).0, Pass);
+}

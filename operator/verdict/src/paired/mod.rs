@@ -54,10 +54,11 @@ fn judge(
     steps: &[Step],
     warnings: &mut Vec<Text>,
 ) -> Result<Judgement, Outcome> {
-    pairs::wrong_results(compare, steps).map_or(Ok(()), Err)?;
+    pairs::wrong_results(compare, &criteria.budgets, steps).map_or(Ok(()), Err)?;
     let pairs = pairs::pair_up(compare, steps, warnings)?;
     let note = if warnings.is_empty() { "" } else { "; a launch failed, and its pair was left out" };
     check_sides(compare, calibration, &pairs)?;
+    warnings.extend(pairs.iter().filter_map(pairs::Pairs::unknown_transport));
 
     let (mut tracks, mut candidate): (Vec<Track<'_>>, Vec<Report>) = Default::default();
     for pairs in &pairs {
@@ -124,7 +125,7 @@ fn changed(track: &Track<'_>, calibration: Option<&Calibration>, chances: usize)
     let mut keys: Vec<Change> =
         track.keys.iter().map(|key| changed_key(key, better, thresholds, chances, &mut known_reach)).collect();
     // With no neighbour to confirm or clear it, a key passes only if its whole interval does.
-    let mut judged = keys.iter_mut().filter(|key| key.threshold.is_some());
+    let mut judged = keys.iter_mut().filter(|key| key.threshold_percent.is_some());
     if let (Some(only), None) = (judged.next(), judged.next())
         && only.finding == Finding::Unchanged
         && change::may_be_past_threshold(better, only)

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use assay_crds::{
     benchmark_report::Step,
-    criteria::{Compare, CompareMode},
+    criteria::{Budget, Compare, CompareMode},
     outcome::{Outcome, Reason},
 };
 use assay_report::{
     Text,
-    plan::{Kind, Launch, Side},
+    plan::{Format, Kind, Launch, Sensitivity, Side},
 };
 
 use crate::{
@@ -46,9 +46,14 @@ fn in_launch(step: &Step, outcome: Outcome) -> Outcome {
 
 /// Wrong values of the candidate and faults of the hardware fail the node. Wrong values of the reference alone leave
 /// nothing to compare with.
-pub fn wrong_results(compare: &Compare, steps: &[Step]) -> Option<Outcome> {
-    let failures =
-        steps.iter().flat_map(|step| correctness::failures(&step.report).into_iter().map(move |one| (step, one)));
+pub fn wrong_results(compare: &Compare, budgets: &[Budget], steps: &[Step]) -> Option<Outcome> {
+    let failures = steps.iter().flat_map(|step| {
+        let report = &step.report;
+        let of_correctness = report.plan.benchmarks.iter().filter(|one| one.kind.sensitivity() != Sensitivity::Speed);
+        let believed: Vec<Believed<'_>> = of_correctness.filter_map(|one| believe(report, one).ok()?).collect();
+        let all = correctness::failures(report).into_iter().chain(correctness::missed_budgets(budgets, &believed));
+        all.map(move |one| (step, one))
+    });
     let (of_reference, others): (Vec<_>, Vec<_>) = failures.partition(|(step, failure)| {
         let side = step.report.plan.launch.map(|launch| launch.side);
         (compare.mode, side, failure.reason) == (CompareMode::Gate, Some(Side::Reference), Reason::WrongResult)
@@ -82,6 +87,8 @@ pub fn pair_up<'a>(compare: &Compare, steps: &'a [Step], warnings: &mut Vec<Text
         }
         failed.extend(doubt);
     }
+    // The reason decides whether the node is tried again, and a second try must not erase a crash.
+    failed.sort_by_key(|doubt| !doubt.reason.is_breakdown());
     if let [first, _, ..] = &failed[..] {
         return Err(Outcome {
             message: format!("{} launches failed. {}", failed.len(), first.message).into(),
@@ -153,6 +160,20 @@ impl<'a> Pairs<'a> {
         reference == candidate && self.0.iter().any(shared)
     }
 
+    /// Says so where NCCL chose a transport and a launch does not name it.
+    pub fn unknown_transport(&self) -> Option<Text> {
+        let benchmark = self.first().benchmark;
+        let is_nccl = matches!(&benchmark.kind, Kind::Command(command) if command.format == Format::NcclTests);
+        let mut launches = self.0.iter().flatten().map(|launched| launched.believed.execution());
+        (is_nccl && launches.any(|run| run.is_none_or(|run| run.transports.is_empty()))).then(|| {
+            let name = &benchmark.name;
+            format!(
+                "{name}: it is not known whether both sides used the same transport. Run both with NCCL_DEBUG=INFO."
+            )
+            .into()
+        })
+    }
+
     /// Refuses launches that did different work. What a launch does not say of itself cannot differ.
     pub fn check_alike(&self) -> Result<(), Outcome> {
         let mut seen: BTreeMap<&str, (String, &Step)> = BTreeMap::new();
@@ -186,7 +207,8 @@ fn facts(one: &Believed<'_>) -> [(&'static str, Option<String>); 7] {
         ("host count", execution.and_then(|run| run.hosts).map(|hosts| hosts.to_string())),
         ("transport", transports.filter(|transports| !transports.is_empty())),
         ("GPUs", key::hardware(one)),
-        ("workload", one.workload().map(ToString::to_string)),
+        // A test of correctness may size itself by what is free.
+        ("workload", one.workload().filter(|_| one.is_speed()).map(ToString::to_string)),
         ("settings", Some(key::work(one.benchmark).to_string())),
     ]
 }

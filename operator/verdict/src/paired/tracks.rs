@@ -113,18 +113,18 @@ impl Key {
         self.launches.each_ref().map(|side| side.iter().map(|summary| summary.median.get()).collect())
     }
 
-    /// The candidate's typical launch: each statistic is its median over the launches.
+    /// The candidate's typical launch: each statistic but the extremes is its median over the launches.
     fn typical(&self) -> Option<Point> {
         let launches = &self.launches[1];
         let of = |get: fn(&Summary) -> Finite| Finite::new(median(launches.iter().map(|summary| get(summary).get()))?);
         let between = Summary::of(&launches.iter().map(|summary| summary.median).collect::<Vec<Finite>>())?;
         let summary = Summary {
             count: launches.iter().fold(0, |count: u32, summary| count.saturating_add(summary.count)),
-            min: of(|summary| summary.min)?,
+            min: launches.iter().map(|summary| summary.min).min()?,
             median: between.median,
             p95: of(|summary| summary.p95)?,
             p99: of(|summary| summary.p99)?,
-            max: of(|summary| summary.max)?,
+            max: launches.iter().map(|summary| summary.max).max()?,
             mean: of(|summary| summary.mean)?,
             std_dev: of(|summary| summary.std_dev)?.max(between.std_dev),
         };

@@ -5,12 +5,15 @@ use assay_crds::{
     node_verdict::Failure,
     outcome::{Check, CheckKind},
 };
-use assay_report::{Finite, plan::Benchmark};
+use assay_report::{
+    Finite,
+    plan::{Benchmark, Kind},
+};
 
 use super::Measurement;
 use crate::{
     belief::{Believed, believe_all},
-    fleet, judge_node,
+    fleet, judge_node, key,
     limits::is_within,
 };
 
@@ -19,7 +22,8 @@ pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
     let believed: Vec<Believed<'_>> = believe_all(pass.reports()).flatten().collect();
     let is_repeated = |benchmark: &Benchmark| {
         let checks = || failure.checks.iter().filter(|check| *check.benchmark == benchmark.name);
-        believed.iter().any(|again| again.benchmark.kind == benchmark.kind && checks().all(|check| meets(again, check)))
+        let mut alike = believed.iter().filter(|again| test(again.benchmark) == test(benchmark));
+        alike.any(|again| checks().all(|check| meets(again, check)))
     };
     pass.origin.at > failure.origin.at
         && pass.gpus() >= failure.gpus
@@ -28,14 +32,24 @@ pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
         && failure.scoring.as_ref().is_none_or(|scoring| reaches(pass, scoring))
 }
 
+/// An image is replaced as a matter of routine, and the old one may be gone. A command's variables can change its work.
+fn test(benchmark: &Benchmark) -> Kind {
+    let mut kind = benchmark.kind.canonical();
+    if let Kind::Command(command) = &mut kind {
+        command.image.clear();
+    }
+    kind
+}
+
 fn meets(again: &Believed<'_>, check: &Check) -> bool {
     observe(again, check).is_some_and(|value| is_within(value, [check.min, check.max]))
 }
 
 /// The value that the check would hold against its limit now.
 fn observe(again: &Believed<'_>, check: &Check) -> Option<Finite> {
-    let mut series = again.series.iter();
-    let series = series.find(|series| series.metric.name == check.metric && series.dimensions == check.dimensions)?;
+    let subject = |dimensions| key::without_route(again.benchmark, dimensions);
+    let mut of_metric = again.series.iter().filter(|series| series.metric.name == check.metric);
+    let series = of_metric.find(|series| subject(&series.dimensions) == subject(&check.dimensions))?;
     let summary = series.points.iter().find(|point| point.size == check.size)?.summarize()?;
     match check.kind {
         // Peers are compared by a figure of their own.

@@ -34,7 +34,7 @@ pub fn of(fail: &Measurement<'_>) -> Failure {
 /// A regression against a baseline, as the limit that it crossed.
 pub fn regression((series, key): (&ChangedSeries, &Change)) -> Option<Check> {
     let reference = key.reference.filter(|_| key.finding == Finding::Regressed)?.get();
-    let margin = reference.abs() * key.threshold?.get() / 100.0;
+    let margin = reference.abs() * key.threshold_percent?.get() / 100.0;
     let is_higher = series.metric.better == Better::Higher;
     Some(Check {
         kind: CheckKind::Baseline,
@@ -75,7 +75,9 @@ fn to_repeat(fail: &Measurement<'_>, checks: &[Check], missed_score: bool) -> Ve
     let has_fault = fail.reports().any(|report| !report.faults.is_empty());
     let is_whole = has_fault || missed_score || !fail.plan.benchmarks.iter().any(is_blamed);
     let applied = fail.plan.benchmarks.iter().filter(|one| measured(one).is_none_or(|it| it.not_applicable.is_none()));
-    applied.filter(|one| is_whole || is_blamed(one)).map(|one| Benchmark { timeout: None, ..one.clone() }).collect()
+    // With its defaults spelt out, it stays the same work in a release that has others.
+    let spelt_out = |one: &Benchmark| Benchmark { name: one.name.clone(), timeout: None, kind: one.kind.canonical() };
+    applied.filter(|one| is_whole || is_blamed(one)).map(spelt_out).collect()
 }
 
 /// A node that fails the same test each night keeps one failure. So that none is forgotten when the record is full, a

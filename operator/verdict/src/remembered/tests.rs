@@ -7,28 +7,36 @@ use serde_json::{Value, json};
 use super::{failure::regression, *};
 use crate::{
     judge_node,
-    testing::{criteria, report},
+    testing::{criteria, peer_copies, report, sweep},
 };
 
 /// The record after a run at this second, which holds gemm to `limit` TFLOP/s. GPU 1 gives 600 unless changed.
 fn after(previous: Option<&NodeHealth>, second: u8, limit: u32, change: impl FnOnce(&mut Value)) -> NodeHealth {
+    after_by(previous, second, at_least("gemm", "throughput", &format!("{limit} TFLOP/s")), change)
+}
+
+fn at_least(benchmark: &str, metric: &str, min: &str) -> Value {
+    json!({"budgets": [{"benchmark": benchmark, "metric": metric, "min": min}]})
+}
+
+fn after_by(previous: Option<&NodeHealth>, second: u8, rules: Value, change: impl FnOnce(&mut Value)) -> NodeHealth {
     let report = report(|report| {
         report["plan"]["allocation"] = json!({"count": 2});
         change(report);
     });
-    let budgets =
-        json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": format!("{limit} TFLOP/s")}]});
-    let judged = judge_node(&criteria(budgets), [&report]);
+    let criteria = criteria(rules);
+    let judged = judge_node(&criteria, [&report]);
     let origin = json!({"namespace": "n", "run": format!("r{second}"), "report": "p", "at": format!("2026-01-01T00:00:{second:02}Z")});
     let step = Step { image: "i".into(), image_id: "i".into(), report: report.clone() };
-    let evidence = Evidence { checks: judged.checks, steps: vec![step], ..Evidence::default() };
+    let evidence =
+        Evidence { checks: judged.checks, scorecard: judged.scorecard, steps: vec![step], ..Evidence::default() };
     let measurement = Measurement {
         node_uid: "u",
         origin: serde_json::from_value(origin).unwrap(),
         outcome: &judged.outcome,
         figures: &judged.figures,
         plan: &report.plan,
-        scoring: None,
+        scoring: criteria.scoring.as_ref(),
         evidence: Some(&evidence),
     };
     remember(previous.cloned(), &measurement)
@@ -63,6 +71,7 @@ fn an_earlier_shorter_smaller_or_different_measurement_clears_nothing() {
         after(Some(&failed), second, 100, change).outcome.verdict
     };
     assert_eq!(verdict(6, "/agentVersion", json!("2")), Verdict::Pass);
+    assert_eq!(verdict(6, "/plan/benchmarks/0/gemm", json!({"size": 8192})), Verdict::Pass);
     assert_eq!(verdict(5, "/agentVersion", json!("2")), Verdict::Fail);
     assert_eq!(verdict(6, "/plan/sampling", json!({})), Verdict::Fail);
     assert_eq!(verdict(6, "/plan/allocation/count", json!(1)), Verdict::Fail);
@@ -101,7 +110,7 @@ fn a_failure_that_arrives_late_still_counts_and_a_new_node_inherits_none() {
 #[test]
 fn a_regression_is_remembered_as_the_limit_that_it_crossed() {
     let metric = json!({"name": "throughput", "better": "Higher"});
-    let key = json!({"finding": "Regressed", "reference": 800, "candidate": 600, "threshold": 25});
+    let key = json!({"finding": "Regressed", "reference": 800, "candidate": 600, "thresholdPercent": 25});
     let series: ChangedSeries =
         serde_json::from_value(json!({"benchmark": "gemm", "metric": metric, "statistic": "Median", "keys": [key]}))
             .unwrap();
@@ -125,4 +134,27 @@ fn a_failure_is_not_forgotten_when_the_record_is_full() {
         mended.outcome.verdict
     };
     assert_eq!([verdict(1, 16), verdict(2, 15), verdict(2, 16)], [Verdict::Fail, Verdict::Fail, Verdict::Pass]);
+}
+
+#[test]
+fn a_commands_failure_clears_under_a_new_image_but_not_with_other_variables() {
+    let rules = || at_least("nccl", "busBandwidth", "90 GB/s");
+    let failed = after_by(None, 1, rules(), |report| sweep(report, [(1 << 30, 50.0)]));
+    let verdict = |field: &str, value: Value| {
+        let again = after_by(Some(&failed), 2, rules(), |report| {
+            sweep(report, [(1 << 30, 95.0)]);
+            report["plan"]["benchmarks"][0]["command"][field] = value;
+        });
+        again.outcome.verdict
+    };
+    assert_eq!(verdict("image", json!("newer")), Verdict::Pass);
+    assert_eq!(verdict("env", json!([{"name": "NCCL_P2P_DISABLE", "value": "1"}])), Verdict::Fail);
+}
+
+#[test]
+fn a_failure_for_want_of_peer_access_clears_when_that_is_back() {
+    let rules = || at_least("peer", "bandwidth", "300 GB/s");
+    let failed = after_by(None, 1, rules(), |report| peer_copies(report, "throughHost", 30.0));
+    let mended = after_by(Some(&failed), 2, rules(), |report| peer_copies(report, "direct", 370.0));
+    assert_eq!([failed.outcome.verdict, mended.outcome.verdict], [Verdict::Fail, Verdict::Pass]);
 }

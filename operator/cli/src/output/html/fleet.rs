@@ -41,15 +41,11 @@ pub fn plots(results: &Results) -> Markup {
 fn dots<'a>(results: &'a Results, figure: &Figure) -> Vec<Dot<'a>> {
     let is_miss = |check: &&Check| {
         !check.passed
-            && (&check.benchmark, &check.metric, &check.dimensions.variant)
-                == (&figure.benchmark, &figure.metric.name, &figure.variant)
+            && (&check.benchmark, &check.metric) == (&figure.benchmark, &figure.metric.name)
+            && (check.dimensions.variant.is_none() || check.dimensions.variant == figure.variant)
     };
     let each = results.nodes.iter().filter_map(|node| {
-        Some(Dot {
-            node,
-            own: like_figure(&node.figures, figure)?,
-            missed: node.checks.iter().find(is_miss),
-        })
+        Some(Dot { node, own: like_figure(&node.figures, figure)?, missed: node.checks.iter().find(is_miss) })
     });
     each.collect()
 }

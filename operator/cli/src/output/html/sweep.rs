@@ -15,7 +15,7 @@ const MAX_PLOTS: usize = 20;
 const LEFT: f64 = 52.0;
 
 pub fn plots(node: &Node, name_it: bool) -> Markup {
-    let is_drawn = |key: &&Change| key.size.is_some() && key.percent.is_some();
+    let is_drawn = |key: &&Change| key.size.is_some() && key.change_percent.is_some();
     let series = node.changes.iter().flat_map(|changes| &changes.series);
     let sweeps = series.map(|series| (series, series.keys.iter().filter(is_drawn).collect::<Vec<&Change>>()));
     let sweeps: Vec<(&ChangedSeries, Vec<&Change>)> = sweeps.filter(|(_, keys)| keys.len() > 1).collect();
@@ -86,11 +86,11 @@ fn sides(placed: &[(f64, &Change)]) -> Markup {
 }
 
 fn changes(better: Better, placed: &[(f64, &Change)]) -> Markup {
-    let percent = |key: &Change| key.percent.unwrap_or_default().get();
-    let limit = |key: &Change| Some(better.worsening(key.threshold?.get()));
+    let percent = |key: &Change| key.change_percent.unwrap_or_default().get();
+    let limit = |key: &Change| Some(better.worsening(key.threshold_percent?.get()));
     // An interval that a stall has blown up is cut at the edge, so that it does not flatten the rest.
     let span = |key: &Change| {
-        let [low, high] = key.interval.unwrap_or_default().map(|end| end.get().clamp(-30.0, 30.0));
+        let [low, high] = key.interval_percent.unwrap_or_default().map(|end| end.get().clamp(-30.0, 30.0));
         [low, high, percent(key), 1.1 * limit(key).unwrap_or(0.0)]
     };
     let y = Scale::around(placed.iter().flat_map(|(_, key)| span(key)).chain([0.0]), [272.0, 168.0]);
@@ -98,8 +98,8 @@ fn changes(better: Better, placed: &[(f64, &Change)]) -> Markup {
         @for tick in y.ticks() { (rule(y.at(tick.get()), &format!("{tick}%"))) }
         line.middle x1=(LEFT) x2=(WIDTH - 20.0) y1=(y.at(0.0)) y2=(y.at(0.0)) stroke-width="0.5" {}
         polyline.limit points=(path(placed.iter().filter_map(|(x, key)| Some((*x, y.at(limit(key)?)))))) {}
-        @for (x, key) in placed { g class=(if key.threshold.is_some() { class(tone(key.finding)) } else { "reference" }) {
-            @if let Some([low, high]) = key.interval { line.trace x1=(x) x2=(x) y1=(y.at(low.get())) y2=(y.at(high.get())) {} }
+        @for (x, key) in placed { g class=(if key.threshold_percent.is_some() { class(tone(key.finding)) } else { "reference" }) {
+            @if let Some([low, high]) = key.interval_percent { line.trace x1=(x) x2=(x) y1=(y.at(low.get())) y2=(y.at(high.get())) {} }
             circle.dot cx=(x) cy=(y.at(percent(key))) r="3" { title { (format!("{:+.1}% {:?}", percent(key), key.finding)) } }
         } }
     }

@@ -26,7 +26,7 @@ impl Sections<'_> {
         let rank = |finding: Finding| {
             if finding == Finding::Skipped { (Finding::Inconclusive, true) } else { (finding, false) }
         };
-        keys.sort_by_key(|(_, series, key)| (rank(key.finding), worst_first(series.metric.better, key.percent)));
+        keys.sort_by_key(|(_, series, key)| (rank(key.finding), worst_first(series.metric.better, key.change_percent)));
         let notable = keys.partition_point(|(_, _, key)| rank(key.finding).0 < Finding::Unchanged);
         let limit = if all { self.limit } else { self.limit.min(notable.max(NEAREST)) };
         let header = ["node", "key", "change", "95% interval", "threshold", "before", "after", "finding"];
@@ -60,9 +60,9 @@ fn change_row((node, series, key): (&Node, &ChangedSeries, &Change)) -> Row {
     let cells = [
         node.name.to_string(),
         with_statistic(name, series.statistic),
-        or_dash(key.percent, signed),
-        or_dash(key.interval, |ends| ends.map(signed).join(" to ")),
-        threshold(key.threshold),
+        or_dash(key.change_percent, signed),
+        or_dash(key.interval_percent, |ends| ends.map(signed).join(" to ")),
+        threshold(key.threshold_percent),
         value(key.reference),
         value(key.candidate),
         format!("{:?}", key.finding),

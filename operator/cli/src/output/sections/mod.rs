@@ -37,8 +37,15 @@ pub struct Sections<'a> {
 pub fn all(results: &Results, full: bool) -> Vec<Section> {
     let of = Sections { results, nodes: &results.nodes, limit: if full { usize::MAX } else { BRIEF } };
     let evidence = if let [only] = of.nodes { Some(of.evidence(only)) } else { None };
-    let sections =
-        [of.limits_missed(), of.changes(full), of.nodes(), of.history(), of.figures(), of.scorecards(), of.calibration()];
+    let sections = [
+        of.limits_missed(),
+        of.changes(full),
+        of.nodes(),
+        of.history(),
+        of.figures(),
+        of.scorecards(),
+        of.calibration(),
+    ];
     let rest = full.then(|| of.limits_met()).into_iter().chain(evidence).chain([of.warnings()]);
     sections.into_iter().chain(rest).filter(|section| !section.rows.is_empty()).collect()
 }

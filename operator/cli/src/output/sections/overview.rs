@@ -52,7 +52,7 @@ impl Sections<'_> {
     }
 
     pub fn evidence(self, node: &Node) -> Section {
-        let rows = node.evidence.iter().map(|fact| row(None, [fact.name.to_string(), fact.value.to_string()]));
+        let rows = node.notes.iter().map(|note| row(None, [note.name.to_string(), note.value.to_string()]));
         self.section("Evidence", &[], rows)
     }
 

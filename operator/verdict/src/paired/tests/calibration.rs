@@ -1,3 +1,5 @@
+use assay_report::plan::{Benchmark, Kind};
+
 use super::*;
 
 fn control(steps: &[Step]) -> (Outcome, Option<Calibration>) {
@@ -76,4 +78,25 @@ fn a_calibration_that_is_missing_or_foreign_gives_no_verdict() {
     assert_eq!(changed("/plan/benchmarks/0/command/image", json!("another")).verdict, Pass);
     let missing = judge_with(json!({"calibration": {"run": "control"}}), &slower([0; 8]));
     expect(&missing.outcome, NoVerdict, Reason::NoCalibration, "published none");
+}
+
+/// Saved calibrations hold these, and stop applying if a release changes them.
+#[test]
+fn the_names_of_an_experiment_and_its_hardware_stay_as_they_are() {
+    let of_every_kind = |_, _, report: &mut Value| {
+        let benchmarks = Kind::built_in().map(|kind| Benchmark { name: kind.name().into(), timeout: None, kind });
+        let result = |name: &str| json!({"name": name, "validity": "NotApplicable", "answers": [{"name": "a", "error": 0, "gate": 0}], "series": report["results"][0]["series"]});
+        report["results"] = benchmarks.iter().map(|benchmark| result(&benchmark.name)).collect();
+        (report["backend"], report["plan"]["backendPolicy"]) = (json!("Fallback"), json!("AllowFallback"));
+        report["plan"]["benchmarks"] = json!(benchmarks);
+    };
+    let both = [quiet(), control(&launches(|_, _, _| 1.0, of_every_kind)).1.unwrap()];
+    let names = both.each_ref().map(|one| [&*one.experiment, &*one.thresholds[0].hardware]);
+    assert_eq!(
+        names,
+        [
+            ["sha256:56dfcb3034d3bc98adb7700a3808130444d4681263394aa3157d7596a07bb40e", "2 x X"],
+            ["sha256:41c4ec061faeaa7f4180e11708605a9734bce01fdcce106175eb27ba775c7668", "the CPU"]
+        ]
+    );
 }

@@ -81,11 +81,43 @@ fn sides_that_differ() {
         report["results"][0]["execution"]["transports"] = json!([(["P2P", "SHM"][side as usize])])
     });
     expect(&judge(&transports), NoVerdict, Reason::SidesDiffer, "transport: P2P");
+    let workloads = halved(|side, _, report| report["results"][0]["workload"] = json!(format!("size {}", side as u8)));
+    expect(&judge(&workloads), NoVerdict, Reason::SidesDiffer, "workload: size 0");
     let backends = halved(|side, _, report| {
         (report["backend"], report["plan"]["backendPolicy"]) =
             (json!((["Device", "Fallback"][side as usize])), json!("AllowFallback"));
     });
     expect(&judge(&backends), NoVerdict, Reason::SidesDiffer, "backend: Device");
+}
+
+#[test]
+fn a_transport_that_a_launch_does_not_name_is_warned_of() {
+    let silent = in_launches(&[(Candidate, 3)], "/results/0/execution", "transports", json!([]));
+    let judgement = judge_with(json!({}), &silent);
+    assert!(judgement.outcome.verdict == Fail && judgement.warnings[0].contains("NCCL_DEBUG=INFO"));
+}
+
+/// Beside the sweep, a command that tests correctness and prints a count of errors, which is 1 in these launches.
+fn with_errors(chosen: &[(Side, u16)]) -> Vec<Step> {
+    halved(|side, repeat, report| {
+        let metric = json!({"name": "errors", "better": "Lower"});
+        let command =
+            json!({"image": "i", "args": ["a"], "format": "Json", "metrics": [metric], "sensitivity": "Correctness"});
+        let series = json!([{"metric": metric, "points": [{"samples": [u8::from(chosen.contains(&(side, repeat)))]}]}]);
+        let result =
+            json!({"name": "test", "validity": "NotApplicable", "series": series, "workload": format!("{repeat} MiB")});
+        report["plan"]["benchmarks"].as_array_mut().unwrap().push(json!({"name": "test", "command": command}));
+        report["results"].as_array_mut().unwrap().push(result);
+    })
+}
+
+#[test]
+fn a_budget_on_correctness_holds_for_every_launch() {
+    let no_errors = criteria(json!({"budgets": [{"benchmark": "test", "metric": "errors", "max": "0"}]}));
+    let judge = |chosen| judge_pairs(&no_errors, &Compare::default(), None, 1, &with_errors(chosen)).outcome;
+    expect(&judge(&[(Candidate, 6)]), Fail, Reason::WrongResult, "candidate 6 (new): test errors");
+    expect(&judge(&[(Reference, 6)]), NoVerdict, Reason::ReferenceWrong, "reference 6 (old)");
+    assert_eq!(judge(&[]).reason, Reason::Regression);
 }
 
 #[test]
@@ -108,6 +140,9 @@ fn one_failed_launch_costs_its_pair_and_two_give_no_verdict() {
     );
     let throttled = in_launches(&[(Reference, 1), (Candidate, 8)], "/results/0", "validity", json!("Invalid"));
     assert_eq!(judge(&throttled).reason, Reason::Throttled);
+    let mut both = crashed(&[(Candidate, 8)]);
+    both[0] = throttled[0].clone();
+    assert_eq!(judge(&both).reason, Reason::CommandFailed);
 }
 
 #[test]

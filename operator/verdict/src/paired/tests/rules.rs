@@ -36,9 +36,9 @@ fn every_key_is_reported_with_its_interval() {
     let findings: Vec<Finding> =
         keys.iter().map(|key| key.finding).filter(|finding| *finding != Finding::Unchanged).collect();
     assert_eq!(findings, [Finding::Recorded, Finding::Improved, Finding::Suspect]);
-    assert!(
-        keys.iter().all(|key| key.interval.is_some_and(|[low, high]| (low..=high).contains(&key.percent.unwrap())))
-    );
+    assert!(keys.iter().all(|key| {
+        key.interval_percent.is_some_and(|[low, high]| (low..=high).contains(&key.change_percent.unwrap()))
+    }));
 }
 
 #[test]
@@ -54,6 +54,12 @@ fn a_drop_that_noise_could_explain_gives_no_verdict_unless_another_is_confirmed(
     };
     expect(&noisy(1.0), NoVerdict, Reason::TooNoisy, "Use more repeats");
     expect(&noisy(0.5), Fail, Reason::Regression, "at 2 MiB");
+}
+
+#[test]
+fn a_steady_drop_within_a_wide_drift_gives_no_verdict() {
+    let scale = |side, repeat: u16, _| (0.75 + 0.055 * f64::from(repeat)) * if side == Candidate { 0.9 } else { 1.0 };
+    assert_eq!(judge(&launches(scale, |_, _, _| ())).reason, Reason::TooNoisy);
 }
 
 #[test]
@@ -122,7 +128,7 @@ fn skipped_keys_stay_in_sight() {
     let judgement =
         judge_with(json!({"skip": [{"variant": "all_reduce", "minSize": 256 << 20}, {"dtype": "half"}]}), &steps);
     expect(&judgement.outcome, Pass, Reason::Passed, "keys compared: 5; skipped: 2");
-    assert_eq!(judgement.changes.unwrap().series[0].keys[7].percent.map(f64::from), Some(-50.0));
+    assert_eq!(judgement.changes.unwrap().series[0].keys[7].change_percent.map(f64::from), Some(-50.0));
     assert_eq!(judgement.warnings, ["compare.skip[1] matches no key"]);
     assert_eq!(
         judge_with(json!({"skip": [{"benchmark": "nccl", "maxSize": 128 << 20}]}), &steps).outcome.verdict,
@@ -141,4 +147,12 @@ fn budgets_hold_for_the_candidates_typical_launch() {
     let budgets =
         [at_least("busBandwidth", "94.9 GB/s"), at_least("busBandwidth", "95.1 GB/s"), at_least("other", "1")];
     assert_eq!(budgets.map(reason), [Reason::Passed, Reason::BudgetMissed, Reason::BudgetUnmatched]);
+}
+
+#[test]
+fn a_budget_on_an_extreme_holds_for_the_worst_launch() {
+    let steps = launches(|side, repeat, _| if (side, repeat) == (Candidate, 4) { 0.5 } else { 1.0 }, |_, _, _| ());
+    let budget = json!({"benchmark": "nccl", "metric": "busBandwidth", "statistic": "Min", "min": "90 GB/s"});
+    let judgement = judge_pairs(&criteria(json!({"budgets": [budget]})), &Compare::default(), None, 1, &steps);
+    assert_eq!(judgement.outcome.reason, Reason::BudgetMissed);
 }
