@@ -25,6 +25,10 @@ write_base() {
   for file in "$fresh"/rendered/gpu-assay/templates/*.yaml; do
     { echo "$header" && sed -e 1d -e '/^# Source: /d' -e '/^$/d' "$file"; } >"$base/${file##*/}"
   done
+  # An overlay's `images` can set a field, but not a part of an argument. So the agent's image moves to a variable.
+  # shellcheck disable=SC2016 # Kubernetes expands it.
+  sed -E -i -e '/- --agent-image=/{h;s/=.*/=$(AGENT_IMAGE)/}' \
+    -e '/^ +env:$/{p;g;s/^( +)- --agent-image=/\1- name: AGENT_IMAGE\n\1  value: /}' "$base/deployment.yaml"
   cat >"$base/namespace.yaml" <<YAML
 $header
 apiVersion: v1
@@ -40,6 +44,14 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
 $(cd "$base" && printf '  - %s\n' *.yaml | LC_ALL=C sort)
+configurations:
+  - image-fields.yaml
+YAML
+  cat >"$base/image-fields.yaml" <<YAML
+$header
+images:
+  - kind: Deployment
+    path: spec/template/spec/containers[]/env[]/value
 YAML
   mv "$fresh/kustomization.yaml" "$base/"
 }

@@ -55,7 +55,7 @@ spec:
             - --lease-seconds=15
             - --log-format=json
             - --log-level=info
-            - --agent-image=localhost/gpu-assay/bench-agent:0.1.0
+            - --agent-image=$(AGENT_IMAGE)
             - --agent-image-pull-policy=IfNotPresent
             - --agent-priority-class=gpu-assay-agent
             - --trusted-namespace=$(POD_NAMESPACE)
@@ -66,6 +66,8 @@ spec:
             - --node-actions=off
             - --node-actions-max-failed=10%
           env:
+            - name: AGENT_IMAGE
+              value: localhost/gpu-assay/bench-agent:0.1.0
             - name: POD_NAME
               valueFrom:
                 fieldRef:

@@ -16,3 +16,5 @@ resources:
   - service.yaml
   - tenantslos.yaml
   - user-rbac.yaml
+configurations:
+  - image-fields.yaml
