@@ -9,11 +9,11 @@ BUILD := cargo build --workspace --test cluster
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 TEST_THREADS ?= 4
 
-# A variable's value, if it is on the command line: a stray one in the environment must not aim the demo at a cluster.
+# A variable's value, if it is on the command line: a stray one in the environment must not aim a target at a cluster or a registry.
 given = $(if $(filter command,$(origin $1)),$($1))
 
 .NOTPARALLEL:
-.PHONY: help demo down test soak bench bench-slo tools lint drift generate
+.PHONY: help demo down test soak bench bench-slo tools lint audit drift generate version dist publish
 
 help:
 	@echo 'make demo      start a local cluster, install the chart and show the samples at work'
@@ -26,6 +26,10 @@ help:
 	@echo 'make bench-slo measure what a TenantSLO costs Prometheus, and how exact its budget is'
 	@echo 'make generate  write the CRDs and the kustomize base anew'
 	@echo 'make tools     install what make test needs'
+	@echo 'make audit     look the dependencies up in the RustSec advisories; needs the network'
+	@echo 'make version   print the version, if Cargo, the chart and any TAG=vX.Y.Z agree'
+	@echo 'make dist      build the release archives and the chart into dist/; REGISTRY=HOST/PATH names its images'
+	@echo 'make publish REGISTRY=HOST/PATH: build and push both images, and push the chart of make dist'
 
 demo:
 ifneq ($(call given,REGISTRY)$(call given,KIND_CLUSTER),)
@@ -69,10 +73,33 @@ lint:
 	find . \( -name target -o -name .git \) -prune -o -type f -exec awk \
 	  'FNR == 1 { if (/^#!.*[\/ ](ba)?sh/) print FILENAME; nextfile }' {} + | xargs shellcheck --external-sources
 	helm lint --strict charts/gpu-assay
+	actionlint .github/workflows/*.yaml
+	e2e/release/version.sh
+	cargo-machete
+	cargo-deny --locked check licenses bans sources
 	cargo clippy --workspace --all-targets --test soak --locked -- -D warnings
+
+audit:
+	@e2e/install-tools.sh audit
+	cargo-deny --locked check advisories
 
 drift generate:
 	@e2e/install-tools.sh generate
 	$(BUILD) --bin crdgen --locked
 	e2e/generate.sh "$(BIN)/crdgen" $(if $(filter drift,$@),--check)
 	e2e/stand-in/ptx.sh $(if $(filter drift,$@),--check)
+
+version:
+	@e2e/release/version.sh $(if $(call given,TAG),'$(call given,TAG)')
+
+dist:
+	@e2e/install-tools.sh dist
+	rm -rf dist && mkdir dist
+	e2e/release/chart.sh dist '$(call given,REGISTRY)'
+	e2e/release/archive.sh kubectl-assay dist
+	e2e/release/archive.sh bench-agent dist
+	cd dist && sha256sum -- *gz >SHA256SUMS
+
+publish:
+	@e2e/install-tools.sh publish
+	e2e/release/publish.sh dist '$(call given,REGISTRY)'

@@ -1,18 +1,21 @@
 #!/usr/bin/env bash
 # Installs what a make target lacks, or says what is needed and cannot be installed.
-# Usage: install-tools.sh generate|lint|demo|test
+# Usage: install-tools.sh generate|lint|audit|dist|publish|demo|test
 set -euo pipefail
 
-goal=${1:?usage: install-tools.sh generate|lint|demo|test}
+goal=${1:?usage: install-tools.sh generate|lint|audit|dist|publish|demo|test}
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/gpu-assay/tools
 PATH=$tools/bin:$PATH:/usr/sbin:/sbin
 
 # To add a tool, add a line: who needs it besides `test`, its package, and a check that passes once it is there.
 list_needs() {
-  need generate,lint,demo debian gcc has cc
-  need generate,lint,demo debian libc6-dev compiles_c
-  need generate,lint,demo conda kubernetes-helm=4.2.0 from_conda helm
+  need generate,lint,dist,demo debian gcc has cc
+  need generate,lint,dist,demo debian libc6-dev compiles_c
+  need generate,lint,dist,publish,demo conda kubernetes-helm=4.2.0 from_conda helm
   need lint debian shellcheck has shellcheck
+  need lint conda actionlint=1.7.12 from_conda actionlint
+  need lint conda cargo-machete=0.9.1 from_conda cargo-machete
+  need lint,audit conda cargo-deny=0.19.0 from_conda cargo-deny
   need lint rustup clippy cargo clippy --version
   need lint rustup rustfmt cargo fmt --version
   need demo conda kubernetes-server=1.34.3 from_conda kube-apiserver kube-controller-manager kube-scheduler
