@@ -64,7 +64,8 @@ pub async fn follow(
 
 /// `None` if the run was deleted.
 async fn poll(connection: &Connection, mut run: BenchmarkRun) -> Result<Option<BenchmarkRun>> {
-    let style = ProgressStyle::with_template("{spinner} {elapsed:>3} [{bar:20}] {wide_msg}")?.progress_chars("=> ");
+    // The message wraps on lines of its own, since its end says what a waiting node waits for.
+    let style = ProgressStyle::with_template("{spinner} {elapsed:>3} [{bar:30}]\n{msg}")?.progress_chars("=> ");
     let bar = ProgressBar::new(1).with_style(style).with_finish(ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(120));
     let mut answered = Instant::now();
