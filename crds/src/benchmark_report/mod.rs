@@ -152,6 +152,13 @@ pub struct Evidence {
     pub steps: Vec<Step>,
 }
 
+impl Evidence {
+    /// The report of each step.
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.steps.iter().map(|step| &step.report)
+    }
+}
+
 /// One container's work.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -163,6 +170,13 @@ pub struct Step {
     /// The agent's report, as `bench-agent run -o json` prints it. The operator checks its form and size.
     #[schemars(schema_with = "opaque")]
     pub report: Report,
+}
+
+impl Step {
+    /// The digest in `example.com/image@sha256:...`: one image can be pulled under two names.
+    pub fn digest(&self) -> &str {
+        self.image_id.rsplit('@').next().unwrap_or_default()
+    }
 }
 
 /// Holding each of a report's ten thousand values against a schema would double what the API server spends on it.

@@ -56,7 +56,10 @@ pub async fn run(args: &Args) -> Result<Results> {
 pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&str>) -> Result<Results> {
     let (status, name) =
         (run.status.clone().unwrap_or_default(), format!("{}/{}", connection.namespace, run.name_any()));
-    let mut nodes = read_nodes(connection, run, &status, only).await?;
+    assemble(&name, &status, read_nodes(connection, run, &status, only).await?, only)
+}
+
+fn assemble(name: &str, status: &RunStatus, mut nodes: Vec<Node>, only: Option<&str>) -> Result<Results> {
     let mut results = if let Some(only) = only {
         let node = nodes
             .pop()
@@ -64,7 +67,7 @@ pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&
         Results::new(format!("{only} in {name}"), node.outcome.clone(), vec![node])
     } else {
         let missing = (status.counts.total as usize).saturating_sub(nodes.len());
-        let whole = Results::new(name, outcome(&status), nodes);
+        let whole = Results::new(name, outcome(status), nodes);
         let warnings = (missing > 0).then(|| format!("{missing} of the run's BenchmarkReports are missing").into());
         Results {
             figures: status.figures.clone(),
@@ -81,7 +84,7 @@ pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&
     if !results.finished {
         results.warnings.push("the run has not finished: nodes are held against their peers only at its end".into());
         if results.verdict == Verdict::Pass {
-            let Outcome { verdict, reason, .. } = outcome(&status);
+            let Outcome { verdict, reason, .. } = outcome(status);
             (results.verdict, results.reasons) = (verdict, vec![reason]);
             results.message = format!("passed so far; {}", results.message).into();
         }
@@ -151,8 +154,36 @@ fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
     node.note("the pod printed", tail.unwrap_or_default());
     for step in &evidence.steps {
         node.describe(&step.report);
-        node.note("image", format!("{} ({})", step.image, step.image_id.rsplit('@').next().unwrap_or_default()));
+        node.note("image", format!("{} ({})", step.image, step.digest()));
     }
     node.note("all of it", format!("benchmarkreport/{object}"));
     Ok(node)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The exit status and the flags, where the one node has passed.
+    fn told(phase: Phase, verdict: Verdict, only: Option<&str>) -> (u8, bool, bool) {
+        let status =
+            RunStatus { phase, verdict: Some(verdict), advisory: verdict == Verdict::Fail, ..Default::default() };
+        let nodes = vec![Node::new("a", Outcome::pass(Reason::Passed, "").into())];
+        let results = assemble("run", &status, nodes, only).unwrap();
+        (results.exit_code(), results.finished, results.advisory)
+    }
+
+    #[test]
+    fn nothing_passes_before_the_run_has_finished() {
+        for only in [None, Some("a")] {
+            assert_eq!(told(Phase::Running, Verdict::Pass, only), (2, false, false));
+            assert_eq!(told(Phase::Finished, Verdict::Pass, only), (0, true, false));
+        }
+    }
+
+    #[test]
+    fn an_advisory_fail_is_still_a_fail_but_not_of_a_node_that_passed() {
+        assert_eq!(told(Phase::Finished, Verdict::Fail, None), (1, true, true));
+        assert_eq!(told(Phase::Finished, Verdict::Fail, Some("a")), (0, true, false));
+    }
 }

@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 
-fn report(validity: &str) -> Value {
+pub fn report(validity: &str) -> Value {
     let metric = json!({"name": "throughput", "unit": "TFLOP/s", "better": "Higher"});
     let series = json!([{"metric": metric, "gpu": 0, "points": [{"samples": [690, 700, 710]}]}]);
     json!({
@@ -147,4 +147,19 @@ fn the_manifest_says_what_a_tools_output_is_of() {
         .write("typo.yaml", manifest("budget: []"))
         .run("check log -f typo.yaml")
         .expect(2, "error: typo.yaml: spec.budget: unknown field");
+}
+
+#[test]
+fn a_tools_output_cannot_meet_a_demand_for_throttling_counters() {
+    let folder = Folder::new();
+    folder.write("run.yaml", manifest(&format!("{AT_LEAST_90}, hardware: {{requireCounters: true}}")));
+    folder.write("log", sweep(1.0)).run("check log -f run.yaml").expect(2, "ThrottlingUnknown");
+}
+
+#[test]
+fn a_pass_that_cannot_be_written_does_not_exit_0() {
+    let folder = Folder::new();
+    folder.write("run.yaml", manifest(AT_LEAST_90)).write("log", sweep(1.0));
+    let line = format!("'{}' check log -f run.yaml >/dev/full", env!("CARGO_BIN_EXE_kubectl-assay"));
+    folder.run_program("/bin/sh", &["-c", &line]).expect(2, "cannot write the output");
 }

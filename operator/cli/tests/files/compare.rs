@@ -87,3 +87,26 @@ fn repeats_that_disagree_give_no_calibration() {
         .expect(2, "TooNoisy");
     assert_eq!(ran.json().get("calibration"), None);
 }
+
+#[test]
+fn reports_that_lack_what_the_manifest_asks_for_are_not_compared() {
+    let folder = Folder::new();
+    for (name, second) in ["a1", "a2", "a3", "b1", "b2", "b3"].into_iter().zip(1..) {
+        folder.write(name, check::report("Valid").to_string().replace("00Z", &format!("0{second}Z")));
+    }
+    let line = "compare --reference a1 a2 a3 --candidate b1 b2 b3";
+    folder.run(line).expect(0, "no regression");
+    folder
+        .write("run.yaml", manifest("suite: Quick"))
+        .run(&format!("{line} -f run.yaml"))
+        .expect(2, "a1: the report lacks");
+}
+
+#[test]
+fn thresholds_beside_a_verdict_that_is_no_pass_are_refused() {
+    let folder = Folder::new();
+    let line = format!("compare {} --calibration saved", sides(&folder, 1.0));
+    let mut saved = folder.run("calibrate a1 a2 a3 a4 a5 a6 -o json").json();
+    saved["verdict"] = "NoVerdict".into();
+    folder.write("saved", saved.to_string()).run(&line).expect(2, "only a control that passed");
+}

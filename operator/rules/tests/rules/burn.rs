@@ -132,3 +132,22 @@ fn a_source_that_never_existed_is_not_green() {
         .reads(16, COVERAGE, "0.0000")
         .run();
 }
+
+#[test]
+fn each_default_factor_alerts_just_above_it_and_not_just_below() {
+    // The clean hours keep the 6h window below its own factor.
+    for (factor, clean, burning, alert) in [(14.4, 3, 1, "FastBurn"), (6.0, 0, 1, "FastBurn"), (3.0, 0, 13, "SlowBurn")]
+    {
+        let firing = format!("ALERTS{{alertname='TenantSLO{alert}'}}");
+        let (clean, burning) = (clean * HOUR, burning * HOUR + 10);
+        let after = |excess: f64| traffic("target: 99.9", &[(clean, 0.0), (burning, factor + excess)]).every(5);
+        let end = clean + burning;
+        after(0.1).reads(end, &firing, "1").run();
+        after(-0.1).nothing(end, &firing).run();
+    }
+}
+
+#[test]
+fn a_budget_that_is_barely_overspent_is_exhausted() {
+    traffic("target: 99.9, window: 1d", &[(13 * HOUR, 1.02)]).every(5).firing(13 * HOUR, &["BudgetExhausted"]).run();
+}

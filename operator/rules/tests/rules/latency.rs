@@ -116,3 +116,11 @@ fn advice_names_the_default_edges_and_how_to_add_one() {
     assert!(advice("{server: Triton, threshold: 1s}").unwrap().contains("edges 500ms and 2s"));
     assert_eq!(advice("{server: vLLM, threshold: 250ms}"), None);
 }
+
+#[test]
+fn a_percentile_breach_starts_just_over_5_percent() {
+    let breach = "ALERTS{alertname='TenantSLOPercentileBreach', alertstate='firing'}";
+    let missing = |slow: f64| histogram(vllm("250ms"), "p", &["0.25"], &[(20, &[100.0 - slow, slow])]);
+    missing(5.1).reads(20, breach, "1").run();
+    missing(4.9).nothing(20, breach).run();
+}

@@ -93,3 +93,18 @@ fn the_schema_holds_a_window_between_1d_and_90d() {
     );
     assert!(!["0d", "23h", "91d", "90d1h", "2161h", "30m", "4w"].into_iter().any(admitted));
 }
+
+#[test]
+fn a_flag_that_would_let_tenants_forge_dcgms_series_is_refused() {
+    assert!(
+        Settings::try_parse_from(["test", "--dcgm-label=job="]).unwrap_err().to_string().contains("an empty value")
+    );
+}
+
+#[test]
+fn an_objectives_name_is_checked_even_where_the_schema_was_not() {
+    let mut slo = admit("a", &one(&format!("target: 99, {RATIO}"))).unwrap();
+    slo.spec.objectives[0].name = "{{ query }}".into();
+    let refusal = assay_rules::render(&slo, &Settings::default(), jiff::Timestamp::UNIX_EPOCH).unwrap_err();
+    assert!(refusal.to_string().contains("name: must be"), "{refusal}");
+}

@@ -32,7 +32,7 @@ pub struct Referents {
 /// Also says whether the evidence starts a new baseline.
 pub fn judge(spec: &BenchmarkRunSpec, referents: &Referents, evidence: &Evidence) -> (Judgement, bool) {
     let (criteria, targets) = (&spec.criteria, referents.targets);
-    let alone = || assay_verdict::judge_node(criteria, evidence.steps.iter().map(|step| &step.report));
+    let alone = || assay_verdict::judge_node(criteria, evidence.reports());
     if let Some(compare) = &spec.compare {
         return (
             assay_verdict::judge_pairs(criteria, compare, referents.calibration.as_ref(), targets, &evidence.steps),

@@ -32,7 +32,7 @@ impl Pool {
         self.nodes.insert(record.node.to_string());
         let Some(evidence) = &record.evidence else { return };
         if spec.compare.is_none() {
-            return self.peers.add(&record.node, evidence.steps.iter().map(|step| &step.report));
+            return self.peers.add(&record.node, evidence.reports());
         }
         let passed = record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Pass);
         if let Some(own) = evidence.changes.as_ref().filter(|_| passed).and_then(|changes| changes.calibration.as_ref())

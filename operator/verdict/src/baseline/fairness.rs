@@ -11,7 +11,7 @@ use assay_report::{
 };
 use serde_json::json;
 
-use crate::{key, paired::digest};
+use crate::key;
 
 const UNKNOWN: &str = "unknown";
 
@@ -66,9 +66,9 @@ fn facts(evidence: &Evidence) -> [Fact; 14] {
             .collect()
     };
     let benchmarks = |get: &dyn Fn(&Benchmark) -> String| {
-        evidence.steps.iter().flat_map(|step| &step.report.plan.benchmarks).map(get).collect()
+        evidence.reports().flat_map(|report| &report.plan.benchmarks).map(get).collect()
     };
-    let results = evidence.steps.iter().flat_map(|step| &step.report.results);
+    let results = evidence.reports().flat_map(|report| &report.results);
     let launches =
         results.map(|result| json!(result.measured.execution.as_ref().map(|run| (run.ranks, run.hosts))).to_string());
     let text = |value: &Option<Text<128>>| value.as_ref().map(ToString::to_string);
@@ -102,7 +102,7 @@ fn facts(evidence: &Evidence) -> [Fact; 14] {
         (
             Some(Factor::Image),
             "the image",
-            steps(&|step| Some(digest(step).to_owned()).filter(|digest| !digest.is_empty())),
+            steps(&|step| Some(step.digest().to_owned()).filter(|digest| !digest.is_empty())),
         ),
         (Some(Factor::Env), "the variables", benchmarks(&variables)),
         (Some(Factor::Resources), "the resources", vec![json!(evidence.resources).to_string()]),

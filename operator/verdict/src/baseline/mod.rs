@@ -11,7 +11,7 @@ use assay_crds::{
     criteria::{Baseline, Criteria, Tolerances},
     outcome::{Change, ChangedSeries, Changes, Finding, Outcome, Reason, Scorecard, Verdict},
 };
-use assay_report::{Better, Dimensions, Label, Metric, Report, Series, Statistic, Summary};
+use assay_report::{Better, Dimensions, Label, Metric, Series, Statistic, Summary};
 
 use crate::{
     Judgement,
@@ -36,7 +36,7 @@ pub fn judge_against_baseline(
     now: &Evidence,
     before: Option<&Evidence>,
 ) -> Judgement {
-    let own = judge_node(criteria, reports(now));
+    let own = judge_node(criteria, now.reports());
     if own.outcome.verdict == Verdict::Fail && !own.outcome.reason.is_slowdown() {
         return own;
     }
@@ -47,10 +47,6 @@ pub fn judge_against_baseline(
         }
         Err(doubt) => own.compared(Changes::default(), Some(doubt), ""),
     }
-}
-
-fn reports(evidence: &Evidence) -> impl Iterator<Item = &Report> {
-    evidence.steps.iter().map(|step| &step.report)
 }
 
 fn changes(
@@ -65,13 +61,13 @@ fn changes(
     let before = before.filter(|before| !before.steps.is_empty());
     let before = before.ok_or_else(|| no_baseline("the baseline run has no result for this node."))?;
     let unusable = |doubt: Outcome| no_baseline(&format!("in the baseline run, {}", doubt.message));
-    reports(before).flat_map(correctness::failures).next().map_or(Ok(()), |failure| Err(unusable(failure)))?;
+    before.reports().flat_map(correctness::failures).next().map_or(Ok(()), |failure| Err(unusable(failure)))?;
     fairness::check(baseline.factor, before, now)?;
-    let then: Vec<Believed<'_>> = believe_all(reports(before)).collect::<Result<_, _>>().map_err(unusable)?;
+    let then: Vec<Believed<'_>> = believe_all(before.reports()).collect::<Result<_, _>>().map_err(unusable)?;
 
     // A benchmark that is in doubt now is the node's own doubt, and must not hide a regression in another.
-    let since: Vec<Believed<'_>> = believe_all(reports(now)).flatten().collect();
-    let in_doubt = believe_all(reports(now)).any(|one| one.is_err());
+    let since: Vec<Believed<'_>> = believe_all(now.reports()).flatten().collect();
+    let in_doubt = believe_all(now.reports()).any(|one| one.is_err());
     let (mut then, since) = (keyed(&then), keyed(&since));
     let chances = nodes.max(1) * since.len();
     let mut changed = Vec::new();
@@ -82,7 +78,7 @@ fn changes(
     if let Some((one, series)) = then.values().next().filter(|_| !in_doubt) {
         return Err(keys_differ(one, series, None));
     }
-    let scores = judge_node(criteria, reports(before)).scorecard.zip(score).filter(|_| !changed.is_empty());
+    let scores = judge_node(criteria, before.reports()).scorecard.zip(score).filter(|_| !changed.is_empty());
     changed.extend(scores.map(|(then, since)| compare_score([&then, since], &baseline.tolerance)));
     Ok(change::settle(changed))
 }

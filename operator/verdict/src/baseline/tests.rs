@@ -164,3 +164,46 @@ fn the_nodes_own_trouble_comes_first() {
 fn a_default_that_is_spelt_out_changes_nothing() {
     assert_eq!(judge(None, spell_out_defaults).outcome.verdict, Pass);
 }
+
+/// A sweep of two sizes after `change`, against the same sweep at `before` GB/s.
+fn judge_sweep(before: f64, change: impl FnOnce(&mut Value)) -> Outcome {
+    let swept = |report: &mut Value, speed| sweep(report, [(1 << 29, speed), (1 << 30, speed)]);
+    let now = evidence(|report| {
+        swept(report, 100.0);
+        change(report);
+    });
+    judge_by(json!({}), None, &now, Some(&evidence(|report| swept(report, before)))).outcome
+}
+
+#[test]
+fn a_command_must_have_run_as_it_did_before() {
+    let on_cpu = |report: &mut Value| {
+        (report["backend"], report["plan"]["backendPolicy"]) = (json!("Fallback"), json!("AllowFallback"));
+    };
+    expect(&judge_sweep(100.0, on_cpu), NoVerdict, Reason::UnfairBaseline, "the backend");
+    let ranks = |report: &mut Value| report["results"][0]["execution"]["ranks"] = json!(4);
+    expect(&judge_sweep(100.0, ranks), NoVerdict, Reason::UnfairBaseline, "ranks and hosts");
+    let env =
+        |report: &mut Value| report["plan"]["benchmarks"][0]["command"]["env"] = json!([{"name": "A", "value": "1"}]);
+    expect(&judge_sweep(100.0, env), NoVerdict, Reason::UnfairBaseline, "set factor: Env");
+}
+
+#[test]
+fn a_series_or_a_size_that_is_gone_or_was_too_slow_gives_no_verdict() {
+    let shorter = |report: &mut Value| sweep(report, [(1 << 29, 100.0)]);
+    expect(&judge_sweep(100.0, shorter), NoVerdict, Reason::KeysDiffer, "at 1 GiB");
+    assert_eq!(judge_sweep(0.1, |_| ()).reason, Reason::Inconclusive);
+    let more = evidence(|report| {
+        let series = report["results"][0]["series"].as_array_mut().unwrap();
+        series.push(series[0].clone());
+        series[2]["variant"] = json!("gone");
+    });
+    expect(&judge_by(json!({}), None, &evidence(|_| ()), Some(&more)).outcome, NoVerdict, Reason::KeysDiffer, "gone");
+}
+
+#[test]
+fn a_missed_budget_says_that_it_hides_a_missing_baseline() {
+    let missed = json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": "1 PFLOP/s"}]});
+    let judgement = judge_by(missed, None, &evidence(|_| ()), None);
+    assert_eq!((judgement.outcome.reason, judgement.incomplete), (Reason::BudgetMissed, true));
+}

@@ -143,3 +143,19 @@ fn a_node_that_lost_peer_access_is_held_against_those_that_have_it() {
     let fleet = fleet.map(|(route, speed)| report(|report| peer_copies(report, route, speed)));
     assert_eq!(verdicts(&fleet), [Pass, Pass, Pass, Fail]);
 }
+
+#[test]
+fn peers_neither_lift_a_doubt_nor_soften_a_failure() {
+    let judged = judge(json!({}), &nodes(&[500.0, 1000.0, 1000.0, 1000.0]));
+    for (node, own) in [(0, Outcome::fail(Reason::WrongResult, "")), (1, Outcome::no_verdict(Reason::PodLost, ""))] {
+        let mut outcome = own.clone();
+        judged[node].1.apply(&mut outcome, &mut []);
+        assert_eq!(outcome, own);
+    }
+}
+
+#[test]
+fn a_node_with_a_fault_is_nobodys_peer() {
+    let faulty = node(&[1000.0], |report| report["faults"] = json!([{"kind": "EccErrors", "message": "x"}]));
+    assert_eq!(verdicts(&[nodes(&[1000.0; 3]), vec![faulty]].concat()), [NoVerdict, NoVerdict, NoVerdict, Fail]);
+}

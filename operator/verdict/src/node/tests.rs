@@ -207,3 +207,42 @@ fn a_lowered_power_limit_never_passes_a_gpu_below_its_floor() {
     assert_eq!(capped, [Reason::Passed, Reason::BudgetRequired, Reason::BudgetRequired, Reason::BelowFloor]);
     assert_eq!(judge(gemm_at_least("300 TFLOP/s"), h100(350, 300)).0, Pass);
 }
+
+#[test]
+fn only_a_minimum_on_the_same_series_replaces_a_floor() {
+    let budget = |field: &str, variant: Value| json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", field: "1000 GFLOP/s", "variant": variant}]});
+    assert_eq!(judge(budget("min", json!(null)), h100(700, 300)).0, Pass);
+    let lax_maximum = json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "max": "1 PFLOP/s"}]});
+    assert_eq!(judge(lax_maximum, h100(700, 300)).1, Reason::BelowFloor);
+    let named = |report: &mut Value| {
+        h100(700, 300)(report);
+        report["results"][0]["series"][0]["variant"] = json!("other");
+    };
+    assert_eq!(judge(budget("min", json!("other")), named).1, Reason::BelowFloor);
+    assert_eq!(judge(budget("min", json!("misspelt")), |_| ()).1, Reason::BudgetUnmatched);
+}
+
+#[test]
+fn a_floor_that_was_missed_among_other_processes_gives_no_verdict() {
+    let crowded = |report: &mut Value| {
+        h100(700, 300)(report);
+        let capture = |processes| json!({"offsetMs": 0, "gpus": [{"gpu": 1, "processes": processes}]});
+        report["hardware"] = json!({"admission": "Proceed", "before": capture(0), "after": capture(1)});
+    };
+    assert_eq!(judge(json!({}), crowded).1, Reason::HardwareRefused);
+}
+
+#[test]
+fn a_problem_of_the_whole_report_spoils_its_results() {
+    let problem = |report: &mut Value| report["problem"] = json!({"cause": "DeviceError", "message": "x"});
+    assert_eq!(judge(gemm_at_least("1 TFLOP/s"), problem).1, Reason::DeviceError);
+}
+
+#[test]
+fn an_agents_report_that_names_no_gpu_is_not_taken_for_a_tools_output() {
+    let unwatched = |report: &mut Value| {
+        crate::testing::sweep(report, [(8, 1.0)]);
+        (report["environment"], report["results"][0]["validity"]) = (json!({}), json!("Unknown"));
+    };
+    assert_eq!(judge(json!({}), unwatched).1, Reason::ThrottlingUnknown);
+}

@@ -19,7 +19,6 @@ use assay_crds::{
     outcome::{Calibration, Change, ChangedSeries, Finding, Outcome, Reason, Verdict},
 };
 use assay_report::{Better, Finite, Report, Statistic, Text};
-pub(crate) use pairs::digest;
 pub use steps::{PodStep, fold_steps, paired_steps};
 use tracks::{Key, Track};
 

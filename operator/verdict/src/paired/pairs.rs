@@ -155,7 +155,7 @@ impl<'a> Pairs<'a> {
             env
         });
         let shared = |[reference, _]: &[Launched<'_>; 2]| {
-            self.0.iter().any(|[_, other]| digest(other.step) == digest(reference.step))
+            self.0.iter().any(|[_, other]| other.step.digest() == reference.step.digest())
         };
         reference == candidate && self.0.iter().any(shared)
     }
@@ -191,11 +191,6 @@ impl<'a> Pairs<'a> {
         }
         Ok(())
     }
-}
-
-/// The digest in `example.com/image@sha256:...`: one image can be pulled under two names.
-pub fn digest(step: &Step) -> &str {
-    step.image_id.rsplit('@').next().unwrap_or_default()
 }
 
 fn facts(one: &Believed<'_>) -> [(&'static str, Option<String>); 7] {

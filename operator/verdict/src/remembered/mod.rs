@@ -28,7 +28,7 @@ pub struct Measurement<'a> {
 
 impl Measurement<'_> {
     fn reports(&self) -> impl Iterator<Item = &Report> {
-        self.evidence.into_iter().flat_map(|evidence| &evidence.steps).map(|step| &step.report)
+        self.evidence.into_iter().flat_map(Evidence::reports)
     }
 
     fn gpus(&self) -> u16 {

@@ -1,13 +1,14 @@
 use assay_crds::{
     benchmark_report::Step,
+    criteria::Criteria,
     outcome::{ChangedSeries, Reason},
 };
 use serde_json::{Value, json};
 
 use super::{failure::regression, *};
 use crate::{
-    judge_node,
-    testing::{criteria, peer_copies, report, sweep},
+    Judgement, judge_against_baseline, judge_node,
+    testing::{criteria, peer_copies, report, step, sweep},
 };
 
 /// The record after a run at this second, which holds gemm to `limit` TFLOP/s. GPU 1 gives 600 unless changed.
@@ -26,10 +27,25 @@ fn after_by(previous: Option<&NodeHealth>, second: u8, rules: Value, change: imp
     });
     let criteria = criteria(rules);
     let judged = judge_node(&criteria, [&report]);
+    record(previous, second, &criteria, judged, &report)
+}
+
+fn record(
+    previous: Option<&NodeHealth>,
+    second: u8,
+    criteria: &Criteria,
+    judged: Judgement,
+    report: &Report,
+) -> NodeHealth {
     let origin = json!({"namespace": "n", "run": format!("r{second}"), "report": "p", "at": format!("2026-01-01T00:00:{second:02}Z")});
     let step = Step { image: "i".into(), image_id: "i".into(), report: report.clone() };
-    let evidence =
-        Evidence { checks: judged.checks, scorecard: judged.scorecard, steps: vec![step], ..Evidence::default() };
+    let evidence = Evidence {
+        checks: judged.checks,
+        scorecard: judged.scorecard,
+        changes: judged.changes,
+        steps: vec![step],
+        ..Evidence::default()
+    };
     let measurement = Measurement {
         node_uid: "u",
         origin: serde_json::from_value(origin).unwrap(),
@@ -157,4 +173,51 @@ fn a_failure_for_want_of_peer_access_clears_when_that_is_back() {
     let failed = after_by(None, 1, rules(), |report| peer_copies(report, "throughHost", 30.0));
     let mended = after_by(Some(&failed), 2, rules(), |report| peer_copies(report, "direct", 370.0));
     assert_eq!([failed.outcome.verdict, mended.outcome.verdict], [Verdict::Fail, Verdict::Pass]);
+}
+
+#[test]
+fn a_regression_stands_until_the_node_is_back_within_its_tolerance() {
+    let at = |speed: u32| {
+        move |report: &mut Value| report["results"][0]["series"][1]["points"][0]["samples"] = json!([speed])
+    };
+    let [before, now] =
+        [700, 600].map(|speed| Evidence { steps: vec![step("i", report(at(speed)))], ..Evidence::default() });
+    let baseline = serde_json::from_value(json!({"run": "before"})).unwrap();
+    let judged = judge_against_baseline(&Criteria::default(), &baseline, 1, &now, Some(&before));
+    let failed = record(None, 1, &Criteria::default(), judged, &now.steps[0].report);
+    let verdicts = [664, 665].map(|speed| after(Some(&failed), 2, 100, at(speed)).outcome.verdict);
+    assert_eq!(verdicts, [Verdict::Fail, Verdict::Pass]);
+}
+
+#[test]
+fn a_low_score_stands_until_the_node_reaches_it() {
+    let scoring = json!({"weights": {"correctness": 0}, "throughput": {"benchmark": "gemm", "target": "675 TFLOP/s"}, "minScore": 0.99});
+    let failed = after_by(None, 1, json!({"scoring": scoring}), |_| ());
+    assert_eq!(after(Some(&failed), 2, 100, |_| ()).outcome.reason, Reason::ScoreTooLow);
+    assert_eq!(after(Some(&failed), 2, 100, at_650).outcome.verdict, Verdict::Pass);
+}
+
+#[test]
+fn a_limit_is_not_met_at_a_size_that_was_not_measured() {
+    let rules = || at_least("nccl", "busBandwidth", "90 GB/s");
+    let failed = after_by(None, 1, rules(), |report| sweep(report, [(1 << 30, 50.0)]));
+    assert_eq!(
+        after_by(Some(&failed), 2, rules(), |report| sweep(report, [(1 << 29, 95.0)])).outcome.verdict,
+        Verdict::Fail
+    );
+}
+
+#[test]
+fn a_fault_beside_a_wrong_result_needs_the_whole_load_again() {
+    let failed = after(None, 1, 100, |report| {
+        report["results"][1]["answers"][0]["error"] = json!(9);
+        report["faults"] = json!([{"kind": "EccErrors", "message": "x"}]);
+    });
+    assert_eq!(failed.failures[0].benchmarks.len(), 2);
+}
+
+#[test]
+fn a_failure_that_repeats_on_fewer_gpus_still_needs_them_all() {
+    let on_one = |report: &mut Value| report["plan"]["allocation"]["count"] = json!(1);
+    assert_eq!(after(Some(&after(None, 1, 650, |_| ())), 2, 650, on_one).failures[0].gpus, 2);
 }

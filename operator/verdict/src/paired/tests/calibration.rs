@@ -100,3 +100,13 @@ fn the_names_of_an_experiment_and_its_hardware_stay_as_they_are() {
         ]
     );
 }
+
+#[test]
+fn a_collective_that_the_calibration_lacks_gets_its_tightest_threshold() {
+    let mut calibration = quiet();
+    let mut loose = calibration.thresholds[0].clone();
+    (loose.variant, loose.large_percent) = (Some("loose".into()), Some(6.into()));
+    calibration.thresholds[0].variant = Some("tight".into());
+    calibration.thresholds.push(loose);
+    expect(&gate(&calibration, &slower([0, 0, 0, 0, 0, 5, 5, 5])), Fail, Reason::Regression, "threshold 3%");
+}

@@ -155,3 +155,9 @@ fn wrong_values_fail_the_candidate_and_void_the_reference() {
     let fault = in_launches(&[(Reference, 6)], "", "faults", json!([{"kind": "EccErrors", "message": "new errors"}]));
     expect(&judge(&fault), Fail, Reason::EccErrors, "new errors");
 }
+
+#[test]
+fn sides_on_different_numbers_of_hosts() {
+    let steps = halved(|side, _, report| report["results"][0]["execution"]["hosts"] = json!(1 + side as u8));
+    expect(&judge(&steps), NoVerdict, Reason::SidesDiffer, "host count: 1");
+}

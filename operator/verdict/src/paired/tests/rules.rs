@@ -156,3 +156,19 @@ fn a_budget_on_an_extreme_holds_for_the_worst_launch() {
     let judgement = judge_pairs(&criteria(json!({"budgets": [budget]})), &Compare::default(), None, 1, &steps);
     assert_eq!(judgement.outcome.reason, Reason::BudgetMissed);
 }
+
+#[test]
+fn a_skip_leaves_out_only_what_matches_in_every_field() {
+    for rule in [json!({"metric": "other"}), json!({"inPlace": true}), json!({"benchmark": "other"})] {
+        assert_eq!(judge_with(json!({"skip": [rule]}), &slower([50; 8])).outcome.verdict, Fail, "{rule}");
+    }
+}
+
+#[test]
+fn a_comparison_that_passes_does_not_lift_the_nodes_own_doubt() {
+    let rules = criteria(json!({"requireBudgets": true}));
+    assert_eq!(
+        judge_pairs(&rules, &Compare::default(), None, 1, &slower([0; 8])).outcome.reason,
+        Reason::BudgetRequired
+    );
+}
