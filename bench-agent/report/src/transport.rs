@@ -57,12 +57,16 @@ pub fn open(log: &[u8], termination_message: &str) -> Result<Report, Damage> {
     decode(reports.find(|json| digest(json) == wanted).ok_or(Damage::WrongDigest)?)
 }
 
-/// Reads a report's JSON. The version is checked first, since a newer format may not parse at all.
+/// Reads a report's JSON. A refusal names the version first, since a newer format may not parse at all.
 pub fn decode(json: &[u8]) -> Result<Report, Damage> {
     #[derive(serde::Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Versioned {
         format_version: u64,
+    }
+    // Naming the field at fault doubles the work, so only a report that is refused is read again for that.
+    if let Some(report) = serde_json::from_slice(json).ok().filter(|it: &Report| it.format_version == FORMAT_VERSION) {
+        return Ok(report);
     }
     let Versioned { format_version } =
         serde_json::from_slice(json).map_err(|error| Damage::Malformed(error.to_string()))?;

@@ -162,10 +162,11 @@ fn all() -> Share {
 }
 
 impl LabelSelector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    /// `label` gives the value of an object's label.
+    pub fn matches<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
         let holds = |requirement: &LabelRequirement| {
-            let value = labels.get(&requirement.key);
-            let listed = value.is_some_and(|value| requirement.values.contains(value));
+            let value = label(&requirement.key);
+            let listed = value.is_some_and(|value| requirement.values.iter().any(|one| one == value));
             match requirement.operator {
                 LabelOperator::In => listed,
                 LabelOperator::NotIn => !listed,
@@ -173,7 +174,7 @@ impl LabelSelector {
                 LabelOperator::DoesNotExist => value.is_none(),
             }
         };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+        self.match_labels.iter().all(|(key, value)| label(key) == Some(value))
             && self.match_expressions.iter().all(holds)
     }
 }
@@ -186,8 +187,8 @@ mod tests {
 
     #[test]
     fn selectors_match_as_in_kubernetes() {
-        let labels = BTreeMap::from([("pool".to_owned(), "a".to_owned())]);
-        let matches = |selector| serde_json::from_value::<LabelSelector>(selector).unwrap().matches(&labels);
+        let label = |key: &str| (key == "pool").then_some("a");
+        let matches = |selector| serde_json::from_value::<LabelSelector>(selector).unwrap().matches(label);
         let holds =
             |key, operator| matches(json!({"matchExpressions": [{"key": key, "operator": operator, "values": ["a"]}]}));
         let operators = ["In", "NotIn", "Exists", "DoesNotExist"];

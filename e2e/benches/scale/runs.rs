@@ -69,6 +69,7 @@ impl<'a> Fleet<'a> {
 
         let status = run.status.context("no status")?;
         let report = self.api::<BenchmarkReport>().get(&status.nodes[0].report).await?;
+        ensure!(report.spec.clone().take_evidence()?.is_some(), "a report has no evidence");
         let (status, report) = (serde_json::to_vec(&status)?.len(), serde_json::to_vec(&report)?.len());
         ensure!(status < 256 << 10, "the status takes {status} bytes");
         let etcd = self.stage.etcd_size()?;

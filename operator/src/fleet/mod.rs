@@ -1,5 +1,6 @@
 //! What the operator knows of nodes, runs, agent pods, reports and recorded verdicts. One set of watches serves every controller.
 
+mod labels;
 mod node;
 mod pod;
 mod record;
@@ -38,7 +39,7 @@ impl Fleet {
         Self {
             nodes: Cache::watching(operator, Config::default().page_size(100)),
             pods: Cache::watching(operator, Config::default().labels(names::RUN_UID_LABEL).page_size(100)),
-            records: Cache::watching(operator, Config::default().page_size(10)),
+            records: Cache::watching(operator, Config::default().page_size(20)),
             runs: Cache::watching(operator, Config::default().page_size(50)),
             verdicts: Cache::watching(operator, Config::default().page_size(100)),
             namespace: operator.namespace.as_str().into(),

@@ -9,6 +9,7 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 
+use super::labels::Labels;
 use crate::runtime::cache::View;
 
 pub(super) const GROUP: &str = "";
@@ -19,7 +20,7 @@ pub struct NodeView {
     pub uid: String,
     pub created_at: Timestamp,
     pub boot_id: Option<String>,
-    pub labels: BTreeMap<String, String>,
+    pub labels: Labels,
     pub taints: Vec<Taint>,
     pub cordoned: bool,
     /// Since when the kubelet has not said that it is ready; `None` while it does.
@@ -45,7 +46,7 @@ impl View for NodeView {
             uid: node.metadata.uid.unwrap_or_default(),
             created_at: node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
             boot_id: status.node_info.map(|info| info.boot_id).filter(|id| !id.is_empty()),
-            labels: node.metadata.labels.unwrap_or_default(),
+            labels: node.metadata.labels.unwrap_or_default().into(),
             taints: spec.taints.unwrap_or_default(),
             cordoned: spec.unschedulable == Some(true),
             unready_since: (!is_ready).then(|| since.map(|time| time.0).unwrap_or_default()),
@@ -114,6 +115,6 @@ impl NodeView {
 
     /// A label of NVIDIA's GPU feature discovery.
     fn label(&self, name: &str) -> Option<&str> {
-        self.labels.get(&format!("nvidia.com/{name}")).map(String::as_str)
+        self.labels.get(&format!("nvidia.com/{name}"))
     }
 }

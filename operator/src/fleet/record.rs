@@ -15,6 +15,7 @@ use crate::runtime::cache::View;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RecordView {
     pub name: String,
+    /// Empty until the report is made.
     pub resource_version: String,
     pub owner: Owner,
     /// With no evidence.

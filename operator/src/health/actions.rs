@@ -24,7 +24,7 @@ pub struct Decision {
 
 impl Marks {
     pub fn of(node: &NodeView) -> Self {
-        let label = node.labels.get(VERDICT_KEY).map(|value| match value.as_str() {
+        let label = node.labels.get(VERDICT_KEY).map(|value| match value {
             "Pass" => Verdict::Pass,
             "Fail" => Verdict::Fail,
             _ => Verdict::NoVerdict,

@@ -1,7 +1,7 @@
 //! The BenchmarkRun controller.
 //!
 //! ```text
-//! Pending   fix the targets: one BenchmarkReport for each
+//! Pending   fix the targets: one BenchmarkReport for each, after its first pod if it can have one at once
 //! Running   for each target: wait -> launch a pod -> collect its reports -> store -> delete the pod
 //!           then, for all together: outliers, calibration, recorded verdicts
 //! Finished  delete stray pods; delete the run once its TTL has passed

@@ -45,6 +45,11 @@ fn describe(error: &kube::Error) -> String {
 }
 
 impl Error {
+    /// Whether the API server would refuse the same write again.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.code(), Some(400 | 403 | 413 | 422))
+    }
+
     /// The HTTP status with which the API server refused.
     pub fn code(&self) -> Option<u16> {
         match self {

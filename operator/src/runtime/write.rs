@@ -74,7 +74,8 @@ impl Edit {
 }
 
 pub fn params() -> PatchParams {
-    PatchParams { field_manager: Some(NAME.to_owned()), ..PatchParams::default() }
+    // Nobody would read the warnings about unknown fields, and finding them takes the API server another reading.
+    PatchParams { field_manager: Some(NAME.to_owned()), ..PatchParams::default() }.validation_ignore()
 }
 
 /// The API of the namespace that `object` is in.

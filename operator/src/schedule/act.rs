@@ -33,7 +33,7 @@ pub async fn carry_out(
     let (client, events, previous) = (&context.operator.client, &context.operator.events, schedule.status.as_ref());
     let (status, notes) = match start_runs(context, schedule, observed, &decision).await {
         Ok(started) => started,
-        Err(error) if matches!(error.code(), Some(400 | 403 | 422)) => {
+        Err(error) if error.is_refusal() => {
             // What was due stays due. The words of the first refusal stand, since each write would cause another try.
             let status = previous.cloned().unwrap_or_default();
             if !is_true(&status.conditions, STALLED)

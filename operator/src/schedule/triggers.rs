@@ -91,10 +91,12 @@ mod tests {
     use crate::run::testing::{node, run};
 
     fn booted(name: &str, boot: &str, driver: Option<&str>) -> Arc<NodeView> {
-        let mut node = node(name, |_| ()).as_ref().clone();
-        node.boot_id = Some(boot.into());
-        node.labels.extend(driver.map(|version| ("nvidia.com/cuda.driver-version.full".into(), version.into())));
-        Arc::new(node)
+        node(name, |node| {
+            node["status"]["nodeInfo"] = json!({"bootID": boot});
+            if let Some(version) = driver {
+                node["metadata"]["labels"] = json!({"nvidia.com/cuda.driver-version.full": version});
+            }
+        })
     }
 
     /// The nodes that are due after each state, with the notes going through the status in between.

@@ -28,7 +28,7 @@ use crate::runtime::{
 };
 
 /// A rule is tens of kilobytes, so they are listed a few at a time.
-const PAGE_SIZE: u32 = 50;
+const PAGE_SIZE: u32 = 20;
 
 /// A PrometheusRule as anyone may have edited it.
 #[derive(Clone, Debug, Deserialize, Serialize, Resource)]

@@ -39,9 +39,7 @@ pub async fn finish(
     let mut ending = Ending::default();
     for (target, error) in targets.iter().zip(recorded).filter_map(|(target, result)| Some((target, result.err()?))) {
         // Trying again would not mend these, and the run would never finish.
-        if !matches!(error.code(), Some(400 | 403 | 413 | 422))
-            && !matches!(error, Error::Kube(kube::Error::SerdeError(_)))
-        {
+        if !error.is_refusal() && !matches!(error, Error::Kube(kube::Error::SerdeError(_))) {
             return Err(error);
         }
         ending.unrecorded =

@@ -43,13 +43,13 @@ enum Launched {
 pub async fn launch_all(
     context: &Context,
     run: &BenchmarkRun,
-    launches: Vec<(&Target, Allocation)>,
+    launches: &[(&Target, Allocation)],
     has_pods: bool,
     memory: &mut Memory,
     now: Timestamp,
 ) -> Result<(), Error> {
     let quota_full = AtomicBool::new(false);
-    let results = concurrently(launches.into_iter().map(async |(target, allocation)| {
+    let results = concurrently(launches.iter().map(async |&(target, allocation)| {
         let launched = if quota_full.load(Relaxed) {
             Ok(Launched::No)
         } else {
@@ -91,9 +91,14 @@ async fn launch(
     let api = write::api_beside::<Pod>(&context.operator.client, run);
     let status = match api.create(&write::create_params(), &pod).await {
         Ok(created) => {
-            let created = created.uid().map(|uid| (uid, allocation));
-            store::save(context, run, target, with_attempt(target, &run.spec.gpus.resource, created, now)).await?;
-            return Ok(Launched::Yes);
+            let uid = created.uid().unwrap_or_default();
+            let record = with_attempt(target, &run.spec.gpus.resource, Some((uid.clone(), allocation)), now);
+            let saved = store::save(context, run, target, record).await;
+            // Nothing would ever read this pod's report.
+            if saved.as_ref().is_err_and(Error::is_refusal) {
+                delete_pod(context, run, &pod.name_any(), &uid).await?;
+            }
+            return saved.map(|_| Launched::Yes);
         }
         Err(kube::Error::Api(status)) => status,
         Err(error) => return Err(error.into()),

@@ -6,6 +6,7 @@ mod launch;
 mod referents;
 mod start;
 mod store;
+mod usage;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +19,8 @@ use kube::{
     ResourceExt,
     api::{DeleteParams, Preconditions},
 };
-pub use start::{start, would_skip_all};
+pub use start::start;
+pub use usage::would_skip_all;
 
 use super::{
     Context,
@@ -67,10 +69,10 @@ pub async fn carry_out(
     now: Timestamp,
 ) -> Result<Option<Timestamp>, Error> {
     let swept = sweep(context, run, &observed.strays).await;
-    let work = || observed.targets.iter().zip(&decisions.next);
 
     let unreadable = memory.unreadable.clone();
-    let endings = work().filter(|(_, next)| matches!(next, Next::Close(_) | Next::Collect(_) | Next::Inspect));
+    let work = observed.targets.iter().zip(&decisions.next);
+    let endings = work.filter(|(_, next)| matches!(next, Next::Close(_) | Next::Collect(_) | Next::Inspect));
     let mut notes = as_they_end(endings.take(BATCH).map(async |(target, next)| match next {
         Next::Close(outcome) => {
             let record = conclude::close(&target.stored.record, outcome.clone(), now);
@@ -84,12 +86,11 @@ pub async fn carry_out(
         ended = ended.and(note.map(|note| collect::remember(run, note, memory, now)));
     }
 
-    let launches =
-        work().filter_map(|(target, next)| if let Next::Launch(gpus) = next { Some((target, *gpus)) } else { None });
+    let launches: Vec<_> = decisions.launches(observed).take(BATCH).collect();
     // A pod on a dead node never goes, so there is no use in waiting for its share of a quota.
     let is_leaving = |pod: &Arc<AgentPod>| pod.gone_by.is_none_or(|due| now < after(due, Duration::from_secs(30)));
     let any_pod = observed.targets.iter().any(|target| target.pod.is_some()) || observed.strays.iter().any(is_leaving);
-    let launched = launch::launch_all(context, run, launches.take(BATCH).collect(), any_pod, memory, now).await;
+    let launched = launch::launch_all(context, run, &launches, any_pod, memory, now).await;
 
     ended.and(swept).and(launched)?;
     Ok(decisions.next.iter().any(|next| !matches!(next, Next::Done | Next::Wait { .. })).then_some(now))

@@ -1,30 +1,32 @@
 //! Fixes a new run's targets.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use assay_crds::{
-    BenchmarkReport, BenchmarkRun,
-    benchmark_run::{Phase, RunStatus, WhenBusy},
-    names,
+    BenchmarkRun,
+    benchmark_run::{Phase, RunStatus},
     outcome::Verdict,
 };
 use assay_report::{Backend, plan::BackendPolicy};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Container, Pod};
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::ResourceExt;
 
-use super::{concurrently, write_status};
+use super::{BATCH, concurrently, launch, usage::usage, write_status};
 use crate::{
-    fleet::{Fleet, Owner, RunView},
+    fleet::{Owner, RecordView},
     run::{
         Context,
         decide::{
-            self, judge, status,
-            targets::{self, Candidates, Chosen, Usage},
+            self, Memory, Observed, Target, judge, status,
+            targets::{self, Candidates, Chosen},
         },
         phase,
     },
-    runtime::{Error, Operator, after, write},
+    runtime::{Error, after, cache::View, write},
 };
 
 /// How often a run looks again at the earlier run that it waits for.
@@ -54,9 +56,8 @@ pub async fn start(context: &Context, cached: &BenchmarkRun, now: Timestamp) -> 
 
 async fn first_status(context: &Context, run: &BenchmarkRun, now: Timestamp) -> Result<RunStatus, Error> {
     let (fleet, namespace) = (&context.fleet, run.namespace().unwrap_or_default());
-    let already =
-        fleet.records.group(&Owner::group_of(run)).values().map(|stored| stored.record.node.to_string()).collect();
-    let mut candidates = Candidates { nodes: fleet.nodes.all(), already, ..Candidates::default() };
+    let mut candidates =
+        Candidates { nodes: fleet.nodes.all(), already: reported(context, run), ..Candidates::default() };
     let stop = decide::stop(run, &context.settings, now);
     if candidates.already.is_empty() {
         if let Some(refusal) = stop.or_else(|| decide::refusal(&run.spec, &namespace, &context.settings)) {
@@ -77,70 +78,45 @@ async fn first_status(context: &Context, run: &BenchmarkRun, now: Timestamp) -> 
         candidates.last_tested = last_tested(context, run);
     }
     let chosen = targets::choose(&run.spec, &candidates);
-    let api: Api<BenchmarkReport> = write::api_beside(&context.operator.client, run);
-    let create = async |node: &String| {
-        write::create_once(&api, &decide::pod::report(run, node)).await.map(|stored| fleet.records.insert(stored))
-    };
-    concurrently(chosen.names.difference(&candidates.already).map(create))
-        .await
-        .into_iter()
-        .collect::<Result<(), Error>>()?;
+    if candidates.already.is_empty() && run.status.as_ref().is_none_or(|status| status.reason.is_none()) {
+        launch_first(context, run, &chosen.names, now).await;
+    }
+    make_reports(context, run, &chosen.names).await?;
     Ok(status::started(run, &chosen, now))
 }
 
-/// Whether a run that started now would skip busy nodes and be left with none that it can measure.
-pub async fn would_skip_all(
-    operator: &Operator,
-    fleet: &Fleet,
-    run: &BenchmarkRun,
-    replaced: &[Arc<RunView>],
-) -> Result<bool, Error> {
-    if run.spec.nodes.when_busy != WhenBusy::Skip {
-        return Ok(false);
-    }
-    let usage = usage(operator, fleet, &run.spec.gpus.resource, replaced).await?;
-    let chosen = targets::choose(&run.spec, &Candidates { nodes: fleet.nodes.all(), usage, ..Candidates::default() });
-    let is_measurable = |name: &String| fleet.node(name).is_some_and(|node| decide::is_measurable(&run.spec, &node));
-    Ok(chosen.skipped_busy > 0 && !chosen.names.iter().any(is_measurable))
+/// Makes the reports that the targets lack.
+async fn make_reports(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<String>) -> Result<(), Error> {
+    let (api, made) = (write::api_beside(&context.operator.client, run), reported(context, run));
+    let create = async |node: &String| {
+        write::create_once(&api, &decide::pod::report(run, node)).await.map(|new| context.fleet.records.insert(new))
+    };
+    concurrently(nodes.difference(&made).map(create)).await.into_iter().collect()
 }
 
-/// Read once and page by page, since a cache of every pod would outweigh all else that the operator holds.
-async fn usage(
-    operator: &Operator,
-    fleet: &Fleet,
-    resource: &str,
-    replaced: &[Arc<RunView>],
-) -> Result<HashMap<String, Usage>, Error> {
-    // Agent pods that are gone in seconds must not make the run that follows them skip their nodes.
-    let cancelled = fleet.runs.all().into_iter().filter(|run| run.cancelled);
-    let ending: Vec<String> = cancelled.chain(replaced.iter().cloned()).map(|run| run.uid.clone()).collect();
-    let is_leaving = |pod: &Pod| {
-        pod.labels()
-            .get(names::RUN_UID_LABEL)
-            .is_some_and(|uid| pod.metadata.deletion_timestamp.is_some() || ending.contains(uid))
+/// Launches the targets that can have a pod at once. Each one's report is then made with its attempt in it, which
+/// spares a write. Whatever goes wrong here is met again, and dealt with, once the run is under way.
+async fn launch_first(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<String>, now: Timestamp) {
+    let unstored = |node: &String| Target {
+        stored: Arc::new(RecordView::of(decide::pod::report(run, node))),
+        node: context.fleet.node(node),
+        pod: None,
     };
-    let api: Api<Pod> = Api::all(operator.client.clone());
-    let mut params =
-        ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=").limit(250);
-    let mut usage: HashMap<String, Usage> = HashMap::new();
-    loop {
-        let page = api.list(&params).await?;
-        for pod in page.items.iter().filter(|pod| !is_leaving(pod)) {
-            let Some(spec) = &pod.spec else { continue };
-            let gpus = |container: &Container| {
-                let limit = container.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get(resource));
-                limit.map_or(0, |count| count.0.parse::<u16>().map_or(u16::MAX.into(), u32::from))
-            };
-            let at_start = spec.init_containers.iter().flatten().map(gpus).max().unwrap_or(0);
-            let node = usage.entry(spec.node_name.clone().unwrap_or_default()).or_default();
-            node.gpus += at_start.max(spec.containers.iter().map(gpus).sum());
-            node.another_run |= pod.labels().contains_key(names::RUN_UID_LABEL);
-        }
-        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-        if params.continue_token.is_none() {
-            return Ok(usage);
+    let observed = Observed { targets: nodes.iter().map(unstored).collect(), strays: Vec::new() };
+    let mut memory = Memory::default();
+    let decisions = decide::pass(run, &context.settings, &observed, &mut memory, now);
+    let launches: Vec<_> = decisions.launches(&observed).collect();
+    for (index, batch) in launches.chunks(BATCH).enumerate() {
+        let launched = launch::launch_all(context, run, batch, index > 0, &mut memory, now).await;
+        if launched.is_err() || memory.hold.is_some() {
+            return;
         }
     }
+}
+
+/// The nodes that have their report.
+fn reported(context: &Context, run: &BenchmarkRun) -> BTreeSet<String> {
+    context.fleet.records.group(&Owner::group_of(run)).values().map(|stored| stored.record.node.to_string()).collect()
 }
 
 /// When each node last had its turn in the run's namespace. One that never gives a verdict must not take every turn.

@@ -22,11 +22,11 @@ pub async fn save(
     target: &Target,
     mut record: NodeRecord,
 ) -> Result<NodeRecord, Error> {
-    let stored = match patch(context, run, target, &record).await {
+    let stored = match send(context, run, target, &record).await {
         // A report is untrusted, and the API server may refuse what is in it.
         Err(error) if matches!(error.code(), Some(400 | 413 | 422)) && record.evidence.is_some() => {
             record = conclude::without_evidence(record, &error.to_string());
-            patch(context, run, target, &record).await?
+            send(context, run, target, &record).await?
         }
         stored => stored?,
     };
@@ -39,12 +39,17 @@ pub async fn save(
     Ok(record)
 }
 
-async fn patch(
+async fn send(
     context: &Context,
     run: &BenchmarkRun,
     target: &Target,
     record: &NodeRecord,
 ) -> Result<BenchmarkReport, Error> {
+    let api = write::api_beside(&context.operator.client, run);
+    if target.stored.resource_version.is_empty() {
+        let report = BenchmarkReport { spec: record.clone(), ..decide::pod::report(run, &record.node) };
+        return Ok(api.create(&write::create_params(), &report).await?);
+    }
     // A report has one writer, and tracking who owns which of its fields is a large part of the API server's work on it.
     let edit = Edit::of_version(&target.stored.resource_version)?.set("metadata/managedFields", &json!([{}]))?;
     let edit = match fit::compressed(record, decide::target_count(run)) {
@@ -52,7 +57,7 @@ async fn patch(
         None if record.evidence.is_some() => edit.unset("compressedEvidence").set_each(record)?,
         None => edit.set_each(record)?,
     };
-    edit.apply(&write::api_beside(&context.operator.client, run), &target.stored.name).await
+    edit.apply(&api, &target.stored.name).await
 }
 
 /// The event that the record's new state deserves, if any.

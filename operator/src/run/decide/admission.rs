@@ -64,7 +64,7 @@ fn at_once(reason: Reason, message: impl Into<String>) -> Obstacle {
 
 fn check_reachable(spec: &BenchmarkRunSpec, node: &NodeView) -> Result<(), Obstacle> {
     let patiently = |reason: Reason, message: &str| Obstacle { patience: Duration::MAX, ..at_once(reason, message) };
-    if spec.nodes.wait_for.as_ref().is_some_and(|labels| !labels.matches(&node.labels)) {
+    if spec.nodes.wait_for.as_ref().is_some_and(|labels| !labels.matches(|key| node.labels.get(key))) {
         return Err(patiently(Reason::AwaitingLabels, "the node does not have the labels of nodes.waitFor."));
     }
     if node.cordoned && !spec.nodes.include_cordoned {

@@ -1,5 +1,7 @@
 //! Keeps a stored report within its size.
 
+use std::io;
+
 use assay_crds::{
     benchmark_report::{CompressedEvidence, MAX_REPORT_BYTES, NodeRecord},
     outcome::Verdict,
@@ -24,7 +26,7 @@ pub fn fit(record: &mut NodeRecord, targets: usize) {
     }
     for (samples, checks, changes_bytes) in [(64, MAX_CHECKS, 160 << 10), (0, MAX_CHECKS, 96 << 10), (0, 16, 16 << 10)]
     {
-        if json_bytes(record) <= limit {
+        if !exceeds(record, limit) {
             return;
         }
         shrink(record, samples, checks, changes_bytes);
@@ -57,7 +59,7 @@ pub fn compressed(record: &NodeRecord, targets: usize) -> Option<NodeRecord> {
 /// Only a Pass has a share: people read the evidence of any other outcome.
 fn is_past_its_share(record: &NodeRecord, targets: usize) -> bool {
     let share = RUN_BYTES / targets.max(1);
-    record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Pass) && json_bytes(record) > share
+    record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Pass) && exceeds(record, share)
 }
 
 fn shrink(record: &mut NodeRecord, samples: usize, checks: usize, changes_bytes: usize) {
@@ -74,6 +76,25 @@ fn shrink(record: &mut NodeRecord, samples: usize, checks: usize, changes_bytes:
         } else if samples == 0 {
             point.offsets_ms.clear();
         }
+    }
+}
+
+/// It writes no further than it must.
+fn exceeds(record: &NodeRecord, bytes: usize) -> bool {
+    serde_json::to_writer(Room(bytes), record).is_err()
+}
+
+/// Takes so many bytes, and keeps none.
+struct Room(usize);
+
+impl io::Write for Room {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0 = self.0.checked_sub(bytes.len()).ok_or(io::ErrorKind::StorageFull)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

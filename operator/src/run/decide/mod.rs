@@ -22,6 +22,7 @@ use assay_crds::{
     benchmark_run::BenchmarkRunSpec,
     outcome::{Outcome, Reason},
 };
+use assay_report::plan::Allocation;
 use jiff::Timestamp;
 use kube::ResourceExt;
 pub use next::Next;
@@ -83,6 +84,13 @@ impl Target {
 }
 
 impl Decisions {
+    pub fn launches<'a>(&'a self, observed: &'a Observed) -> impl Iterator<Item = (&'a Target, Allocation)> {
+        observed.targets.iter().zip(&self.next).filter_map(|(target, next)| match next {
+            Next::Launch(allocation) => Some((target, *allocation)),
+            _ => None,
+        })
+    }
+
     pub fn wake(&self) -> Option<Timestamp> {
         let waits = self.next.iter().filter_map(|next| if let Next::Wait { until, .. } = next { *until } else { None });
         waits.chain(self.run_deadline).min()

@@ -16,13 +16,13 @@ use std::{
     time::Duration,
 };
 
-use assay_crds::{outcome::Verdict, tenant_slo::TenantSLO};
+use assay_crds::{names::RUN_UID_LABEL, outcome::Verdict, tenant_slo::TenantSLO};
 use futures::{StreamExt, stream::BoxStream};
 use health::Recorded;
 use jiff::Timestamp;
 use kube::runtime::{
     reflector::Store,
-    watcher::{self, Event},
+    watcher::{Config, Event},
 };
 use objects::{Job, Pod};
 use tracker::Tracker;
@@ -61,8 +61,12 @@ pub fn count(
     operator.metrics.register(|registry| registry.register_collector(Box::new(tracker.clone())));
     async move {
         let gpus = &settings.gpu_prefixes;
-        let pods = follow(&operator, |event: Option<Event<Pod>>| tracker.lock().on_pod(event, gpus));
-        let jobs = follow(&operator, |event: Option<Event<Job>>| tracker.lock().on_job(event, gpus, Timestamp::now()));
+        // Agent pods would be left out anyway, and the API server need not send them twice.
+        let tenants = Config::default().labels(&format!("!{RUN_UID_LABEL}"));
+        let pods = follow(&operator, tenants, |event: Option<Event<Pod>>| tracker.lock().on_pod(event, gpus));
+        let jobs = follow(&operator, Config::default(), |event: Option<Event<Job>>| {
+            tracker.lock().on_job(event, gpus, Timestamp::now())
+        });
         let clock = async {
             // Until then, every node would count as untested.
             tokio::join!(fleet.nodes.listed(), fleet.verdicts.listed());
@@ -83,9 +87,9 @@ fn recorded(fleet: &Fleet, node: &str) -> Option<Recorded> {
 
 /// Hands on each event, and `None` when the watch breaks. A watch that resumes does not say when it has caught up, so a
 /// broken one is replaced by a new list.
-async fn follow<K: Watched>(operator: &Operator, take: impl Fn(Option<Event<K>>)) {
+async fn follow<K: Watched>(operator: &Operator, config: Config, take: impl Fn(Option<Event<K>>)) {
     loop {
-        let mut events: BoxStream<_> = watch_with_gaps(operator, watcher::Config::default(), Need::Optional).boxed();
+        let mut events: BoxStream<_> = watch_with_gaps(operator, config.clone(), Need::Optional).boxed();
         let mut listed = false;
         while let Some(event) = events.next().await {
             listed |= matches!(event, Some(Event::InitDone));
