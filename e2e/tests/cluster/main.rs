@@ -5,5 +5,6 @@ mod cli;
 mod faults;
 mod fleet;
 mod gpu;
+mod released;
 mod runs;
 mod slo;

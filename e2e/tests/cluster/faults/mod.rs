@@ -3,4 +3,5 @@
 mod fairness;
 mod namespace;
 mod operator;
+mod peers;
 mod reports;

@@ -1,8 +1,12 @@
 //! Commands in the user's image, paired comparisons, calibrations and baselines.
 
 use anyhow::Result;
-use assay_crds::outcome::{Finding, Reason, Verdict};
-use assay_e2e::objects::merge;
+use assay_crds::{
+    BenchmarkRun,
+    benchmark_run::NodeChoice,
+    outcome::{Finding, Reason, Verdict},
+};
+use assay_e2e::objects::{merge, object};
 use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
 use serde_json::{Value, json};
@@ -66,6 +70,18 @@ async fn only_a_control_run_that_passes_publishes_thresholds_and_they_catch_a_sm
     assert_eq!(control.calibration.unwrap().thresholds[0].large_percent, Some(3.into()));
     // 5% is within the default threshold of 6%.
     assert_ends(&finished(&test, "tight").await?, Verdict::Fail, Reason::Regression, "3%");
+
+    let mut scheduled = test.api::<BenchmarkRun>().get("control").await?.spec;
+    scheduled.nodes.choice =
+        NodeChoice::Selector(serde_json::from_value(json!({"matchLabels": {"pool": "controlled"}}))?);
+    let spec = json!({"triggers": {"nodeJoined": true, "batchWindow": "1s"}, "template": {"spec": scheduled}});
+    test.apply(&object("BenchmarkSchedule", "controls", spec).to_string())?;
+    test.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "bsched/controls"])?;
+    test.nodes[0].label("pool", "controlled").await?;
+    shows(&test, &["get", "bsched/controls", "-o=jsonpath={.status.lastRun.verdict}"], "Pass").await?;
+    let by_schedule = json!({"candidate": candidate("95")["candidate"], "calibration": {"schedule": "controls"}});
+    gate(&test, "by-schedule", by_schedule)?;
+    assert_ends(&finished(&test, "by-schedule").await?, Verdict::Fail, Reason::Regression, "3%");
 
     let broken = finished(&test, "broken").await?;
     assert_eq!((broken.verdict, broken.calibration), (Some(Verdict::NoVerdict), None));

@@ -29,6 +29,18 @@ async fn a_quota_that_the_runs_own_pod_fills_costs_no_attempt() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_run_whose_reports_are_refused_holds_no_gpu_while_it_waits() -> Result<()> {
+    let test = Test::start(Needs::OneNode).await?;
+    test.limit("count/benchmarkreports.gpuassay.dev", 0)?;
+    create(&test, "unrecorded", short(&test, resting("10m")))?;
+    let status = status_where(&test, "unrecorded", "to say why it waits", |status| status.reason.is_some()).await?;
+    assert!(status.verdict.is_none() && status.message.contains("exceeded quota"), "{status:?}");
+    no_pod_is_left(&test).await?;
+    test.kubectl(&["delete", "resourcequota", "--all"])?;
+    running_pod(&test).await.map(drop)
+}
+
+#[tokio::test]
 async fn a_run_whose_first_nodes_all_meet_one_fault_stops_early() -> Result<()> {
     // Nodes with no kubelet would be targets of any run that selects every node.
     let test = Test::start(Needs::BothNodes).await?;

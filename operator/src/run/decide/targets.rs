@@ -84,7 +84,8 @@ pub fn matching<'a>(spec: &'a BenchmarkRunSpec, nodes: &'a [Arc<NodeView>]) -> i
         NodeChoice::Selector(selector) => (BTreeSet::new(), Some(selector)),
     };
     nodes.iter().filter(move |node| {
-        let is_chosen = selector.map_or_else(|| names.contains(&node.name), |selector| selector.matches(|key| node.labels.get(key)));
+        let is_chosen = selector
+            .map_or_else(|| names.contains(&node.name), |selector| selector.matches(|key| node.labels.get(key)));
         is_chosen && !is_left_out(spec, node)
     })
 }

@@ -1,0 +1,47 @@
+//! What a release promised still holds. `e2e/released/` has a folder for each, which is never changed afterwards.
+
+mod files;
+mod names;
+mod objects;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use assay_e2e::repository;
+use serde_json::Value;
+
+/// What a folder holds, which is never nothing.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = folder.read_dir().with_context(|| folder.display().to_string())?;
+    let paths: Vec<PathBuf> = entries.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+    ensure!(!paths.is_empty(), "{} is empty", folder.display());
+    Ok(paths)
+}
+
+fn releases() -> Result<Vec<PathBuf>> {
+    entries(&repository().join("e2e/released"))
+}
+
+/// The path of each value of `then` that `now` lacks or has changed. `now` may have more fields.
+fn lost(then: &Value, now: &Value) -> Vec<String> {
+    let under = |step: String, then, now| lost(then, now).into_iter().map(move |path| format!("/{step}{path}"));
+    match (then, now) {
+        (Value::Object(then), Value::Object(_)) => {
+            then.iter().flat_map(|(name, value)| under(name.clone(), value, &now[name])).collect()
+        }
+        (Value::Array(then), Value::Array(now)) if then.len() == now.len() => {
+            (0..then.len()).flat_map(|index| under(index.to_string(), &then[index], &now[index])).collect()
+        }
+        (Value::Number(then), Value::Number(now)) if then.as_f64() == now.as_f64() => Vec::new(),
+        _ if then == now => Vec::new(),
+        _ => vec![format!(": {then} became {now}")],
+    }
+}
+
+#[test]
+fn a_field_may_be_added_and_nothing_else_may_change() {
+    let then = serde_json::json!({"a": [{"b": 1, "c": "x"}], "d": [1]});
+    assert!(lost(&then, &serde_json::json!({"a": [{"b": 1.0, "c": "x", "new": 1}], "d": [1]})).is_empty());
+    let changed = lost(&then, &serde_json::json!({"a": [{"b": 2}], "d": []}));
+    assert_eq!(changed, ["/a/0/b: 1 became 2", "/a/0/c: \"x\" became null", "/d: [1] became []"]);
+}
