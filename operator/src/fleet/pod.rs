@@ -275,4 +275,12 @@ mod tests {
             assert!(outcome.message.contains(words), "{outcome:?}");
         }
     }
+
+    #[test]
+    fn a_last_step_that_fails_has_not_finished() {
+        let first = json!([exited("install", 0, "Completed"), exited("step-1", 0, "Completed")]);
+        let last = json!([exited("step-2", 1, "Error")]);
+        let failed = pod(json!({"phase": "Failed", "initContainerStatuses": first, "containerStatuses": last}));
+        assert!(matches!(failed.state, PodState::Broken(_)) && failed.finished_steps.len() == 1);
+    }
 }

@@ -55,3 +55,20 @@ impl RecordView {
         (self.record.finished_at.as_ref().map(|time| time.0), self.record.run.to_string())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::run::testing::{concluded, target};
+
+    #[test]
+    fn an_unjudged_measurement_is_a_baseline_only_if_it_started_one() {
+        let is_baseline = |(verdict, reason, starts): (&str, &str, bool)| {
+            let mut record = concluded(verdict, reason);
+            record["startsBaseline"] = starts.into();
+            target("n", record).stored.is_baseline()
+        };
+        let cases =
+            [("NoVerdict", "NothingJudged", true), ("NoVerdict", "NothingJudged", false), ("Fail", "Outlier", true)];
+        assert_eq!(cases.map(is_baseline), [true, false, false]);
+    }
+}

@@ -26,6 +26,7 @@ async fn no_released_name_is_gone() -> Result<()> {
     for program in ["assay-operator", "bench-agent", "kubectl-assay"] {
         flags(&[program], &mut today)?;
     }
+    test.apply(&fs::read_to_string(repository().join("config/samples/tenantslo.yaml"))?)?;
     let page = test.eventually("the metrics", async || leaders_metrics(&test)).await?;
     today.extend(page.lines().filter_map(|line| Some(format!("metric {}", line.strip_prefix("# TYPE ")?))));
     today.extend(rule_names(&fs::read_to_string(chart.join("files/alerts.yaml"))?));
@@ -90,6 +91,7 @@ fn flags(command: &[&str], found: &mut BTreeSet<String>) -> Result<()> {
 fn leaders_metrics(test: &Test) -> Result<String> {
     let page = test.cluster.leader()?.get("/metrics")?;
     ensure!(page.contains("gpuassay_node_verdict"), "it has not listed the nodes yet");
+    ensure!(page.contains("duration_seconds"), "it has made no pass yet");
     Ok(page)
 }
 

@@ -162,3 +162,21 @@ fn with_attempt(target: &Target, resource: &str, created: Option<(String, Alloca
     });
     record
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::run::testing::{at, target};
+
+    #[test]
+    fn only_all_of_a_nodes_gpus_unshared_are_the_whole_node() {
+        let is_whole = |(count, sharing)| {
+            let created = Some(("u".to_owned(), Allocation { count, sharing }));
+            with_attempt(&target("n", json!({})), "nvidia.com/gpu", created, at(0)).attempts[0].whole_node
+        };
+        let cases = [(8, Sharing::Exclusive), (7, Sharing::Exclusive), (8, Sharing::TimeSlicing)];
+        assert_eq!(cases.map(is_whole), [true, false, false]);
+    }
+}

@@ -163,6 +163,11 @@ mod tests {
     use crate::run::testing::{at, run, step, target};
 
     fn ended(throughput: Option<u32>, fault: Option<Reason>, attempts: usize) -> (Option<Verdict>, Reason) {
+        let record = record_after(throughput, fault, attempts);
+        (record.outcome.map(|outcome| outcome.verdict), record.attempts[attempts - 1].end.as_ref().unwrap().reason)
+    }
+
+    fn record_after(throughput: Option<u32>, fault: Option<Reason>, attempts: usize) -> NodeRecord {
         let spec = run(json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": "5 TFLOP/s"}]})).spec;
         let record = target("n", json!({"attempts": vec![json!({"pod": "p", "startedAt": at(0)}); attempts]}))
             .stored
@@ -172,8 +177,7 @@ mod tests {
             Evidence { steps: throughput.map(|value| step(1, &[value])).into_iter().collect(), ..Evidence::default() };
         let harvest =
             Harvest { evidence, fault: fault.map(|reason| Outcome::no_verdict(reason, "")), ..Harvest::default() };
-        let record = end_attempt(&spec, &record, harvest, &Referents::default(), at(1));
-        (record.outcome.map(|outcome| outcome.verdict), record.attempts[attempts - 1].end.as_ref().unwrap().reason)
+        end_attempt(&spec, &record, harvest, &Referents::default(), at(1))
     }
 
     #[test]
@@ -207,5 +211,27 @@ mod tests {
         assert!(open(&report).is_ok());
         report.plan.benchmarks.clear();
         assert_eq!(open(&report).unwrap_err().reason, Reason::ReportDamaged);
+    }
+
+    #[test]
+    fn work_that_broke_off_is_never_tried_again() {
+        use Reason::*;
+        for reason in [BenchmarkCrashed, BenchmarkTimedOut, DeviceError, CommandFailed] {
+            assert_eq!(ended(None, Some(reason), 1), (Some(Verdict::NoVerdict), reason));
+        }
+    }
+
+    #[test]
+    fn a_slow_node_that_is_also_in_doubt_says_so() {
+        assert!(record_after(Some(1), Some(Reason::PodLost), 1).incomplete);
+        assert!(!record_after(Some(1), None, 1).incomplete);
+
+        let mut outlier = Standing::default();
+        outlier.checks = record_after(Some(1), None, 1).evidence.unwrap().checks;
+        let in_doubt = |reason| {
+            let record = close(&NodeRecord::default(), Outcome::no_verdict(reason, ""), at(1));
+            among_peers(&record, &outlier, None).incomplete
+        };
+        assert_eq!([Reason::BenchmarkCrashed, Reason::NothingJudged].map(in_doubt), [true, false]);
     }
 }

@@ -220,4 +220,13 @@ mod tests {
         assert_eq!(reasons(spec.clone(), &records, 59), [Reason::Passed, Reason::Starting]);
         assert_eq!(reasons(spec, &records, 60), [Reason::Passed, Reason::RunTimedOut]);
     }
+
+    #[test]
+    fn a_node_that_measures_shows_that_the_fault_is_not_the_clusters() {
+        let mut targets = vec![target("n", concluded("NoVerdict", "ImageUnavailable")); 3];
+        assert!(early_stop(&targets).is_some());
+        let pod = AgentPod { finished_steps: vec![Default::default()], ..AgentPod::default() };
+        targets.push(Target { pod: Some(Arc::new(pod)), ..target("works", json!({})) });
+        assert_eq!(early_stop(&targets), None);
+    }
 }

@@ -73,4 +73,17 @@ mod tests {
         pool.add(&spec, &record("d"));
         assert_eq!((pool.standings(&spec).len(), pool.lacks(&spec, &record("d"))), (4, false));
     }
+
+    #[test]
+    fn only_a_node_that_passed_its_control_gives_thresholds() {
+        let spec = run(json!({"compare": {"mode": "Control"}})).spec;
+        let pooled = |mut record: serde_json::Value| {
+            let changes = json!({"series": [], "calibration": {"experiment": "e", "thresholds": []}});
+            record["evidence"] = json!({"podUid": "u", "resources": {}, "steps": [], "changes": changes});
+            let mut pool = Pool::default();
+            pool.add(&spec, &target("n", record).stored.record);
+            pool.calibration().is_some()
+        };
+        assert_eq!([concluded("Pass", "Passed"), concluded("NoVerdict", "TooNoisy")].map(pooled), [true, false]);
+    }
 }

@@ -301,4 +301,30 @@ mod tests {
         record["figures"] = (0..64).map(figure).collect();
         assert!(json_bytes(&status(300, &vec![record; 300])) < 256 << 10);
     }
+
+    #[test]
+    fn advisory_lets_no_cancelled_run_through() {
+        let run = run(json!({"advisory": true, "nodes": {"minCoverage": 1}}));
+        let advisory = |reason| {
+            let targets = [target("a", concluded("Fail", "BudgetMissed")), target("b", concluded("NoVerdict", reason))];
+            running(&run, &targets, &[Next::Done, Next::Done], Ending::default(), at(0)).advisory
+        };
+        assert_eq!(["NodeCordoned", "Cancelled"].map(advisory), [true, false]);
+    }
+
+    #[test]
+    fn one_node_on_the_fallback_marks_the_run() {
+        let records = ["Device", "Fallback", "Device"].map(|backend| json!({"backend": backend}));
+        assert_eq!(status(3, &records).backend, Some(assay_report::Backend::Fallback));
+    }
+
+    #[test]
+    fn only_a_run_that_passes_publishes_its_calibration() {
+        let published = |record| {
+            let calibration = Some(Calibration { experiment: "e".into(), thresholds: Vec::new() });
+            let ending = Ending { calibration, ..Ending::default() };
+            running(&run(json!({})), &[target("n", record)], &[Next::Done], ending, at(0)).calibration.is_some()
+        };
+        assert_eq!([concluded("Pass", "Passed"), concluded("NoVerdict", "TooNoisy")].map(published), [true, false]);
+    }
 }
