@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, bail};
 
 /// Long enough for a loaded machine. Only a failing test waits this long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
-const INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const INTERVAL: Duration = Duration::from_millis(250);
 
 /// Repeats `check` until it passes.
 pub(crate) async fn until<T>(limit: Duration, what: &str, mut check: impl AsyncFnMut() -> Result<T>) -> Result<T> {

@@ -33,8 +33,6 @@ pub struct Write {
     pub verb: String,
     /// With its subresource, as in `benchmarkruns/status`.
     pub resource: String,
-    pub namespace: String,
-    pub name: String,
     pub code: u64,
 }
 
@@ -70,8 +68,6 @@ impl Write {
             replica: text(&event["user"]["extra"]["authentication.kubernetes.io/pod-name"][0]),
             verb: text(&event["verb"]),
             resource: resource.join("/"),
-            namespace: text(&object["namespace"]),
-            name: text(&object["name"]),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +19,7 @@ use serde_json::Value;
 
 use crate::Test;
 use crate::runs::{finished, manifest, no_pod_is_left, short, too_slow};
+use crate::wait::INTERVAL;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expected {
@@ -102,15 +104,18 @@ fn follow<K>(api: Api<K>) -> History<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + serde::de::DeserializeOwned + 'static,
 {
-    let history = History::default();
-    let (versions, writer) =
-        (watcher(api, Default::default()).default_backoff().applied_objects(), Arc::clone(&history));
-    tokio::spawn(versions.for_each(move |version: Result<K, _>| {
-        if let Ok(object) = version {
-            writer.lock().unwrap().entry(object.uid().unwrap_or_default()).or_insert(Vec::new()).push(object);
+    let history = History::<K>::default();
+    let (versions, writer) = (watcher(api, Default::default()).applied_objects(), Arc::clone(&history));
+    tokio::spawn(async move {
+        let mut versions = pin!(versions);
+        while let Some(version) = versions.next().await {
+            match version {
+                Ok(object) => writer.lock().unwrap().entry(object.uid().unwrap_or_default()).or_default().push(object),
+                // A growing backoff would miss the versions of up to two minutes after an outage.
+                Err(_) => tokio::time::sleep(INTERVAL).await,
+            }
         }
-        std::future::ready(())
-    }));
+    });
     history
 }
 

@@ -4,11 +4,13 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use assay_rules::series::workloads::{JOBS, TENANT, WAITS};
+use jiff::Timestamp;
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::Test;
 use crate::objects::{job, object, pod};
+use crate::wait::PATIENCE;
 
 /// The operator counts it as a GPU, and runs do not ask for it.
 const SLICE: &str = "nvidia.com/mig-1g.10gb";
@@ -68,8 +70,9 @@ impl Tally {
     /// Waits until the running Job has a pod on `node`. A pod that replaces a lost one is no second wait.
     pub async fn until_running_on(&self, node: &str) -> Result<()> {
         let running = ["get", "pods", "--selector=job-name=runs", "--field-selector=status.phase=Running", "-o=wide"];
+        // Kubernetes leaves a deleted node's pods for a minute or more.
         self.steady
-            .eventually(&format!("the Job to run on {node}"), async || {
+            .eventually_within(2 * PATIENCE, &format!("the Job to run on {node}"), async || {
                 let pods = self.steady.kubectl(&running)?;
                 ensure!(pods.contains(node), "{}", self.steady.kubectl(&["get", "pods", "-o=wide"])?);
                 Ok(())
@@ -79,11 +82,7 @@ impl Tally {
 
     /// Ends the running Job. By the time that it is counted, so is all that came before it.
     pub async fn settle(&mut self) -> Result<()> {
-        self.read().await?;
-        // Its end is dated to the second, and must not seem older than a leader that has just begun to count.
-        let began = jiff::Timestamp::now().as_second();
-        let later = async || (jiff::Timestamp::now().as_second() > began).then_some(()).context("not yet");
-        self.steady.eventually("the next second", later).await?;
+        self.counters.until_counting(&self.steady).await?;
         self.steady.kubectl(&["patch", "job", "runs", "-p", r#"{"spec": {"activeDeadlineSeconds": 1}}"#])?;
         let counted = async || {
             self.counters.scrape(&self.steady)?;
@@ -111,7 +110,15 @@ impl Counters {
             {"name": "jobs", "target": 95, "jobCompletion": {}},
         ]);
         tenant.apply(&object("TenantSLO", "slo", json!({"objectives": objectives})).to_string())?;
-        self.reach(tenant, [0, 0]).await
+        self.until_counting(tenant).await
+    }
+
+    /// Events are dated to the second, so one in the second in which counting began may seem older, and be left out.
+    async fn until_counting(&mut self, tenant: &Test) -> Result<()> {
+        self.reach(tenant, [0, 0]).await?;
+        let began = Timestamp::now().as_second();
+        let is_later = async || (Timestamp::now().as_second() > began).then_some(()).context("not yet");
+        tenant.eventually("the next second", is_later).await
     }
 
     async fn reach(&mut self, tenant: &Test, least: [u64; 2]) -> Result<()> {

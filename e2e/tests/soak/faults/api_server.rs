@@ -13,6 +13,13 @@ use serde_json::json;
 
 use super::{api_answers, until_leading};
 
+/// How often the watches of pods and of runs have expired. One may do so just after the CRDs are installed.
+fn expiries(test: &Test) -> [usize; 2] {
+    let log = test.cluster.operator_log(1000);
+    let expired = log.lines().filter(|line| line.contains("too old resource version"));
+    [r#""pods""#, r#""benchmarkruns""#].map(|resource| expired.clone().filter(|line| line.contains(resource)).count())
+}
+
 #[tokio::test]
 async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
@@ -24,6 +31,7 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
     let robbed = running_pod(&test).await?;
     ledger.start("kept", Expected::Pass, on(test.nodes[1].name, json!({}))).await?;
 
+    let before = expiries(&test);
     // Frozen, the leader reads none of this. The standby is frozen so that the leader has to catch up itself.
     let (frozen_standby, frozen_leader) = (Frozen::new(&standby)?, Frozen::new(&leader)?);
     drop(test.cluster.outage("kube-apiserver")?);
@@ -36,8 +44,8 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
 
     ledger.settle().await?;
     tally.settle().await?;
-    let log = test.cluster.operator_log(1000);
-    assert!(log.contains("too old resource version"), "no watch expired:\n{log}");
+    let after = expiries(&test);
+    assert!(after[0] > before[0] && after[1] > before[1], "expiries went from {before:?} to {after:?}");
     Ok(())
 }
 
