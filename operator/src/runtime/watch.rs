@@ -1,13 +1,14 @@
 //! Watches that outlive errors and objects that cannot be decoded.
 
-use std::{fmt::Debug, future::ready};
+use std::{fmt::Debug, future::ready, time::Duration};
 
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Resource,
     runtime::{
         Controller, WatchStreamExt, reflector,
-        watcher::{self, Event},
+        utils::Backoff,
+        watcher::{self, DefaultBackoff, Event},
     },
 };
 use serde::de::DeserializeOwned;
@@ -24,6 +25,27 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + S
 pub enum Need {
     Required,
     Optional,
+}
+
+/// After an outage a watch pauses twice: before it tries again, and when that try finds it expired.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// kube's own backoff grows to a minute.
+#[derive(Default)]
+struct Capped(DefaultBackoff);
+
+impl Iterator for Capped {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        self.0.next().map(|pause| pause.min(LONGEST_PAUSE))
+    }
+}
+
+impl Backoff for Capped {
+    fn reset(&mut self) {
+        self.0.reset();
+    }
 }
 
 /// Watches a kind in all namespaces, for ever. Errors are logged, counted and retried with backoff.
@@ -49,7 +71,7 @@ pub fn watch_with_gaps<K: Watched>(
     operator.readiness.set_awaited(&name, need == Need::Required);
 
     let api: Api<Guard<K>> = Api::all(operator.client.clone());
-    watcher::watcher(api, config).default_backoff().filter_map(move |event| {
+    watcher::watcher(api, config).backoff(Capped::default()).filter_map(move |event| {
         let event = match event {
             Ok(Event::Init) => Some(Event::Init),
             Ok(Event::InitApply(object)) => decoded(&operator, object).map(Event::InitApply),
@@ -85,4 +107,17 @@ fn decoded<K: Watched>(operator: &Operator, Guard(object): Guard<K>) -> Option<K
     let events = operator.events.clone();
     tokio::spawn(async move { events.warning(&object, "Undecodable", &note).await });
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pauses_grow_to_the_cap_and_start_again_after_a_success() {
+        let mut backoff = Capped::default();
+        assert_eq!(backoff.by_ref().take(20).max(), Some(LONGEST_PAUSE));
+        backoff.reset();
+        assert!(backoff.next().is_some_and(|pause| pause < Duration::from_secs(2)));
+    }
 }
