@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use assay_e2e::faults::*;
 use assay_e2e::runs::{on, resting, running_pod};
 use assay_e2e::{Needs, Test};
@@ -12,6 +12,17 @@ use kube::api::DeleteParams;
 use serde_json::json;
 
 use super::{api_answers, until_leading};
+
+/// The scheduler's and the kubelets' watches also back off in an outage, so the runs get longer than usual.
+async fn settle(test: &Test, ledger: &Ledger<'_>, tally: &mut Tally) -> Result<()> {
+    test.eventually_within(Duration::from_secs(300), "the runs to finish", async || {
+        ensure!(ledger.unfinished().await? == 0, "{}", test.kubectl(&["get", "benchmarkruns,pods"])?);
+        Ok(())
+    })
+    .await?;
+    ledger.settle().await?;
+    tally.settle().await
+}
 
 /// How often the watches of pods and of runs have expired. One may do so just after the CRDs are installed.
 fn expiries(test: &Test) -> [usize; 2] {
@@ -42,8 +53,7 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
     until_leading(&test, &leader, true).await?;
     drop(frozen_standby);
 
-    ledger.settle().await?;
-    tally.settle().await?;
+    settle(&test, &ledger, &mut tally).await?;
     let after = expiries(&test);
     assert!(after[0] > before[0] && after[1] > before[1], "expiries went from {before:?} to {after:?}");
     Ok(())
@@ -66,8 +76,7 @@ async fn an_api_server_that_is_down_for_longer_than_the_lease_restarts_no_replic
     drop(outage);
     api_answers(&test).await?;
 
-    ledger.settle().await?;
-    tally.settle().await?;
+    settle(&test, &ledger, &mut tally).await?;
     assert!(leader.leads()? && !standby.leads()?);
     leader.process().and(standby.process()).map(drop)
 }
