@@ -6,14 +6,29 @@
 ARG BUILDER=docker.io/library/rust:1.95-bookworm
 ARG BASE=docker.io/library/debian:bookworm-slim
 ARG PYTHON=docker.io/library/python:3.13-slim-bookworm
+# A Cargo profile; dev builds sooner.
+ARG PROFILE=release
 
-FROM ${BUILDER} AS build
+FROM ${BUILDER} AS source
 WORKDIR /src
 COPY . .
+
+# Cargo goes by the files' times, and the cache may hold a later build of another checkout: hence each touch.
+FROM source AS build-agent
+ARG PROFILE
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
-    --mount=type=cache,target=/src/target,sharing=locked \
-    cargo build --release --locked --package assay-operator --package bench-agent \
-    && install -D -t /out target/release/assay-operator target/release/bench-agent
+    --mount=type=cache,target=/cache,sharing=locked \
+    find . -type f -exec touch {} + \
+    && cargo install --locked --profile "$PROFILE" --target-dir /cache --root /out --path bench-agent \
+    && e2e/release/notices.sh bench-agent >/out/THIRD-PARTY
+
+FROM source AS build-operator
+ARG PROFILE
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/cache,sharing=locked \
+    find . -type f -exec touch {} + \
+    && cargo install --locked --profile "$PROFILE" --target-dir /cache --root /out --path operator \
+    && e2e/release/notices.sh assay-operator >/out/THIRD-PARTY
 
 FROM ${PYTHON} AS nvidia
 COPY bench-agent/image /image
@@ -30,13 +45,15 @@ FROM base AS agent
 LABEL org.opencontainers.image.licenses="Apache-2.0 AND BSD-3-Clause AND LicenseRef-NVIDIA-Proprietary"
 # First, so that a new agent reuses this large layer.
 COPY --from=nvidia /out /opt/nvidia
-COPY --from=build /out/bench-agent /usr/local/bin/
+COPY --from=build-agent /out/THIRD-PARTY /usr/share/doc/gpu-assay/
+COPY --from=build-agent /out/bin/bench-agent /usr/local/bin/
 # GKE mounts the driver's libraries in the first folder. Elsewhere the container toolkit adds them.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64:/opt/nvidia/lib \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["/usr/local/bin/bench-agent"]
 
 FROM base AS operator
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /out/assay-operator /usr/local/bin/
+COPY --from=source /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build-operator /out/THIRD-PARTY /usr/share/doc/gpu-assay/
+COPY --from=build-operator /out/bin/assay-operator /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/assay-operator"]
