@@ -3,8 +3,10 @@
 mod access;
 mod crds;
 mod harness;
+mod install;
 mod operator;
 mod rbac;
+mod release;
 mod teardown;
 mod values;
 
