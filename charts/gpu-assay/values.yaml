@@ -1,5 +1,5 @@
-# The operator's image. No images are published: build them with the Dockerfile, and name your registry here
-# and in agent.image.
+# The operator's image. A repository under localhost/ is a placeholder: build the images with the Dockerfile, and name
+# your registry here and in agent.image.
 image:
   repository: localhost/gpu-assay/operator
   # The chart's appVersion if empty.

@@ -94,7 +94,7 @@ pub fn watch_with_gaps<K: Watched>(
 /// A controller over every object of a kind.
 pub fn controller<K: Watched>(operator: &Operator) -> Controller<K> {
     let (store, writer) = reflector::store();
-    let events = watch::<K>(operator, watcher::Config::default().page_size(100), Need::Required).map(Ok);
+    let events = watch::<K>(operator, watcher::Config::default(), Need::Required).map(Ok);
     let objects = events.modify(|object| object.meta_mut().managed_fields = None).reflect(writer).applied_objects();
     Controller::for_stream(objects, store)
 }
