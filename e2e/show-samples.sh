@@ -32,7 +32,7 @@ printf '\nThe figures of each node, from the status of the run:\n'
 # shellcheck disable=SC2016 # The variables are the template's.
 kubectl -n "$namespace" get -f "$run" -o go-template='
 {{- range .status.nodes}}{{.name}}: {{.verdict}}. {{.message}}{{"\n"}}
-  {{- range $name, $figure := .figures}}{{printf "  %-24s %s\n" $name $figure}}{{end}}
+  {{- range $name, $figure := .headlines}}{{printf "  %-24s %s\n" $name $figure}}{{end}}
 {{- end}}'
 
 if kubectl get crd prometheusrules.monitoring.coreos.com >/dev/null 2>&1; then

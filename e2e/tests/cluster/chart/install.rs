@@ -50,14 +50,20 @@ fn prepare(cluster: &Cluster) -> Result<()> {
     cluster.install_rule_crd()
 }
 
+/// By the demo's own script, whose templates would show nothing for a field that they misname.
 fn the_samples_pass(cluster: &Cluster) -> Result<()> {
-    let kubectl = |args: &[&str]| {
-        cluster.command("kubectl").current_dir(repository()).arg("--namespace=gpu-assay").args(args).run()
-    };
-    kubectl(&["wait", "--for=condition=Available", "--timeout=3m", "deployment/gpu-assay"])?;
-    kubectl(&["apply", "--filename", "config/samples"])?;
-    kubectl(&["wait", "--for=condition=Finished", "--timeout=3m", "benchmarkrun/quick"])?;
-    let outcome = kubectl(&["get", "benchmarkrun/quick", "--output=jsonpath={.status.verdict}: {.status.message}"])?;
-    ensure!(outcome.starts_with("Pass: 2 of 2 nodes passed"), "{outcome}");
-    kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "tenantslo/chat"]).map(drop)
+    cluster.kubectl(&[
+        "-n",
+        "gpu-assay",
+        "wait",
+        "--for=condition=Available",
+        "--timeout=3m",
+        "deployment/gpu-assay",
+    ])?;
+    let shown = cluster.command(repository().join("e2e/show-samples.sh")).run()?;
+    let words = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+    for expected in ["quick Finished Pass 2/2 Fallback", "node-2: Pass. benchmarks measured", "TFLOP/s", "chat True"] {
+        ensure!(words.contains(expected), "no '{expected}' in:\n{shown}");
+    }
+    Ok(())
 }
