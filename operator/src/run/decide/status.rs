@@ -10,7 +10,12 @@ use assay_crds::{
 use assay_report::{Quantity, Text};
 use jiff::Timestamp;
 
-use super::{Next, Target, fit::json_bytes, next::progress, targets::Chosen};
+use super::{
+    Next, Target,
+    fit::json_bytes,
+    next::progress,
+    targets::{Chosen, why_none},
+};
 
 const MAX_ROWS: usize = 100;
 /// With the figures, a calibration and the conditions, this keeps a status under 256 KiB.
@@ -120,6 +125,9 @@ fn judge(run: &BenchmarkRun, nodes: &[(&str, &Outcome)], counts: Counts) -> Outc
     let cut_short = nodes.iter().any(|(_, outcome)| outcome.reason == Reason::Cancelled);
     match outcome.verdict {
         Verdict::Fail => outcome,
+        _ if counts.total + counts.skipped_busy == 0 => {
+            Outcome::no_verdict(outcome.reason, format!("{} {}", outcome.message, why_none(&run.spec)))
+        }
         // Whatever the coverage, since a deleted report may have been a failure.
         _ if missing > 0 => {
             Outcome::no_verdict(Reason::ReportMissing, format!("{missing} of the run's BenchmarkReports were deleted."))
@@ -266,7 +274,19 @@ mod tests {
     #[test]
     fn nodes_that_were_left_out_are_counted_in_the_message() {
         assert_eq!(status(1, &[concluded("Pass", "Passed")]).message, "1 of 1 nodes passed. Left out as busy: 2.");
-        assert_eq!(status(0, &[]).reason, Some(Reason::NoTargets));
+        assert_eq!(status(0, &[]).message, "no node is a target, so nothing was measured. Left out as busy: 2.");
+    }
+
+    #[test]
+    fn a_run_that_matches_no_node_says_what_to_check() {
+        for (spec, advice) in [
+            (json!({}), "No node has nvidia.com/gpu: check the device plugin"),
+            (json!({"nodes": {"selector": {"matchLabels": {"pool": "h100"}}}}), "No node matches nodes.selector"),
+        ] {
+            let status = running(&run(spec), &[], &[], Ending::default(), at(0));
+            assert_eq!((status.verdict, status.reason), (Some(Verdict::NoVerdict), Some(Reason::NoTargets)));
+            assert!(status.message.contains(advice), "{}", status.message);
+        }
     }
 
     #[test]

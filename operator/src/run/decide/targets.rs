@@ -90,11 +90,25 @@ pub fn matching<'a>(spec: &'a BenchmarkRunSpec, nodes: &'a [Arc<NodeView>]) -> i
     })
 }
 
+/// Why a spec matched no node, and what to do about it.
+pub fn why_none(spec: &BenchmarkRunSpec) -> String {
+    if !selects_by_resource(spec) {
+        return "No node matches nodes.selector: see kubectl get nodes --show-labels.".to_owned();
+    }
+    format!(
+        "No node has {}: check the device plugin and gpus.resource, or try the run on CPUs with backendPolicy: AllowFallback.",
+        spec.gpus.resource
+    )
+}
+
 /// An empty selector means the nodes that have the run's resource, unless the CPU may stand in.
-fn is_left_out(spec: &BenchmarkRunSpec, node: &NodeView) -> bool {
+fn selects_by_resource(spec: &BenchmarkRunSpec) -> bool {
     matches!(&spec.nodes.choice, NodeChoice::Selector(selector) if *selector == LabelSelector::default())
         && spec.backend_policy == BackendPolicy::RequireDevice
-        && !node.is_gpu_node(&spec.gpus.resource)
+}
+
+fn is_left_out(spec: &BenchmarkRunSpec, node: &NodeView) -> bool {
+    selects_by_resource(spec) && !node.is_gpu_node(&spec.gpus.resource)
 }
 
 #[cfg(test)]
