@@ -47,7 +47,7 @@ down:
 	@"$(BIN)/local-cluster" down
 
 test: tools drift lint
-	cargo test --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS)
+	cargo test --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(if $(ASSAY_TOOL_OUTPUT),--include-ignored)
 
 bench-slo:
 	@e2e/install-tools.sh demo

@@ -1,6 +1,6 @@
-//! Output captured from the real tools. Others hold its copyright, so it lies beside the repository, if anywhere.
+//! Output captured from the real tools. Others hold its copyright, so it is not in the repository.
 
-use std::{fs, path::Path};
+use std::{env, fs, path::PathBuf};
 
 use super::*;
 use crate::Series;
@@ -11,10 +11,12 @@ fn last(series: &Series) -> (u64, f64) {
 }
 
 #[test]
+#[ignore = "needs captured output in the folder that ASSAY_TOOL_OUTPUT names"]
 fn captured_output_reads_to_its_expected_values() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/tool-output");
-    let Ok(expected) = fs::read_to_string(folder.join("EXPECTED.tsv")) else { return };
+    let folder = PathBuf::from(env::var_os("ASSAY_TOOL_OUTPUT").expect("ASSAY_TOOL_OUTPUT is not set"));
+    let expected = fs::read_to_string(folder.join("EXPECTED.tsv")).unwrap();
     let rows: Vec<Vec<&str>> = expected.lines().skip(1).map(|line| line.split('\t').collect()).collect();
+    assert!(!rows.is_empty());
     for tables in rows.chunk_by(|a, b| a[0] == b[0]) {
         let name = tables[0][0];
         let text = decode_text(&fs::read(folder.join(name)).unwrap());
