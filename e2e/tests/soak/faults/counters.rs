@@ -1,8 +1,8 @@
-//! The SLO counters through those faults whose tests with runs are quick ones, and have no time for them.
+//! The SLO counters through those faults whose tests with runs have no room for them.
 
 use anyhow::{Result, ensure};
 use assay_e2e::faults::*;
-use assay_e2e::{Needs, Test};
+use assay_e2e::{Needs, OPERATOR_NAMESPACE, RELEASE, Test};
 use assay_rules::series::workloads::WAITS;
 use serde_json::json;
 
@@ -31,6 +31,16 @@ async fn an_upgrade_counts_nothing_twice() -> Result<()> {
     tally.start_brief_job().await?;
     test.cluster.install_chart(&json!({"podLabels": {"upgraded": "yes"}}))?;
     assert_ne!(test.cluster.leader()?.name, old.name);
+    tally.settle().await
+}
+
+#[tokio::test]
+async fn an_uninstall_and_a_new_install_count_nothing_twice() -> Result<()> {
+    let test = Test::start(Needs::WholeCluster).await?;
+    let mut tally = Tally::open(&test).await?;
+    tally.start_brief_job().await?;
+    test.cluster.helm(&["uninstall", RELEASE, "--namespace", OPERATOR_NAMESPACE, "--wait", "--cascade=foreground"])?;
+    test.cluster.install_chart(&json!({}))?;
     tally.settle().await
 }
 

@@ -19,8 +19,9 @@ async fn a_leader_that_is_killed_fifty_times_loses_nothing() -> Result<()> {
 #[tokio::test]
 async fn a_leader_that_cannot_renew_sees_work_and_writes_nothing_until_it_can() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test);
+    let (mut ledger, mut tally) = (Ledger::open(&test), Tally::open(&test).await?);
     let (leader, _) = leader_and_standby(&test).await?;
+    tally.start_brief_job().await?;
     test.cluster.kubectl(&["delete", "rolebinding", "-n", OPERATOR_NAMESPACE, "gpu-assay-leader-election"])?;
     until_leading(&test, &leader, false).await?;
 
@@ -36,6 +37,7 @@ async fn a_leader_that_cannot_renew_sees_work_and_writes_nothing_until_it_can() 
 
     test.cluster.install_chart(&json!({}))?;
     ledger.settle().await?;
+    tally.settle().await?;
     leader.process().map(drop)
 }
 
