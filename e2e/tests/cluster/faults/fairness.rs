@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use anyhow::{Result, ensure};
 use assay_crds::outcome::{Reason, Verdict};
 use assay_crds::{BenchmarkRun, tenant_slo::TenantSLO};
+use assay_e2e::faults::Tally;
 use assay_e2e::objects::object;
 use assay_e2e::runs::{assert_ends, manifest, on, run_to_end, short};
 use assay_e2e::{Needs, Test};
@@ -124,6 +125,7 @@ async fn an_slo_that_hangs_and_a_tenant_with_hundreds_of_them_starve_no_other() 
 #[tokio::test]
 async fn stored_objects_that_cannot_be_decoded_get_an_event_and_stop_nothing() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
+    let mut tally = Tally::open(&test).await?;
     // As a later version of the CRDs might allow.
     for kind in ["benchmarkruns", "benchmarkreports"] {
         let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
@@ -146,5 +148,5 @@ async fn stored_objects_that_cannot_be_decoded_get_an_event_and_stop_nothing() -
     test.cluster.leader()?.signal(Signal::SIGKILL)?;
     let status = run_to_end(&test, "sound", short(&test, json!({}))).await?;
     assert_ends(&status, Verdict::Pass, Reason::PassedOnFallback, "2 of 2");
-    Ok(())
+    tally.settle().await
 }

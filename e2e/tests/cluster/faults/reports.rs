@@ -47,7 +47,7 @@ async fn a_look_alike_pod_with_a_passing_report_is_not_believed() -> Result<()> 
     assert_eq!(assay_verdict::judge_node(&criteria, [&forged]).outcome.verdict, Verdict::Pass);
     no_pod_is_left(&test).await?;
 
-    let leader = test.cluster.leader()?;
+    let (mut tally, leader) = (Tally::open(&test).await?, test.cluster.leader()?);
     ledger.start("target", Expected::Fail, on(node, resting("2s"))).await?;
     ledger.allow_lost_pod("target");
     let real = running_pod(&test).await?;
@@ -59,7 +59,8 @@ async fn a_look_alike_pod_with_a_passing_report_is_not_believed() -> Result<()> 
     test.kubectl(&["wait", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=2m", "pod", &name])?;
     leader.signal(nix::sys::signal::Signal::SIGKILL)?;
     drop(frozen);
-    ledger.settle().await
+    ledger.settle().await?;
+    tally.settle().await
 }
 
 /// Stands in for the agent, and chooses by the name of the run's benchmark.
@@ -80,7 +81,7 @@ hand_in
 #[tokio::test]
 async fn an_upgrade_loses_no_run_and_bad_reports_from_its_new_agent_give_no_pass() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    let mut ledger = Ledger::open(&test);
+    let (mut ledger, mut tally) = (Ledger::open(&test), Tally::open(&test).await?);
     let agent = Image::new("localhost/tests/bad-agent:1")?.busybox()?;
     let agent = agent.program(&assay_e2e::binary("bench-agent")?, "/bench-agent")?;
     test.cluster.import(&agent.entrypoint(&["sh", "-c", BAD_AGENT]))?;
@@ -88,6 +89,7 @@ async fn an_upgrade_loses_no_run_and_bad_reports_from_its_new_agent_give_no_pass
     let old = test.cluster.leader()?;
     ledger.start("across", Expected::Fail, resting("8s")).await?;
     running_pod(&test).await?;
+    tally.start_brief_job().await?;
     test.cluster
         .install_chart(&json!({"agent": {"image": {"repository": "localhost/tests/bad-agent", "tag": "1"}}}))?;
     let new = test.cluster.leader()?;
@@ -106,5 +108,6 @@ async fn an_upgrade_loses_no_run_and_bad_reports_from_its_new_agent_give_no_pass
         assert!(serde_json::to_vec(&stored)?.len() <= MAX_REPORT_BYTES);
     }
     assert_eq!(test.cluster.leader()?.process()?, new.process()?, "a report ended the operator");
+    tally.settle().await?;
     no_pod_is_left(&test).await
 }

@@ -24,17 +24,6 @@ async fn a_leader_that_wakes_after_its_lease_counts_nothing_beside_the_new_one()
 }
 
 #[tokio::test]
-async fn an_upgrade_counts_nothing_twice() -> Result<()> {
-    let test = Test::start(Needs::WholeCluster).await?;
-    let mut tally = Tally::open(&test).await?;
-    let old = test.cluster.leader()?;
-    tally.start_brief_job().await?;
-    test.cluster.install_chart(&json!({"podLabels": {"upgraded": "yes"}}))?;
-    assert_ne!(test.cluster.leader()?.name, old.name);
-    tally.settle().await
-}
-
-#[tokio::test]
 async fn an_uninstall_and_a_new_install_count_nothing_twice() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
     let mut tally = Tally::open(&test).await?;
