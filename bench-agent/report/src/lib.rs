@@ -8,6 +8,7 @@
 //! Nothing here knows Kubernetes or CUDA. The types are also parts of the custom resources, so each field has a
 //! description and each list and string a bound.
 
+mod answer;
 mod duration;
 mod encoding;
 mod environment;
@@ -24,14 +25,15 @@ mod summary;
 mod text;
 pub mod transport;
 
+pub use answer::Answer;
 pub use duration::Duration;
 pub use encoding::decode_text;
 pub use environment::{Environment, Gpu, Sharing};
 pub use execution::Execution;
 pub use finite::Finite;
 pub use quantity::Quantity;
-pub use report::{Answer, Backend, BenchmarkResult, Cause, FORMAT_VERSION, Measured, Problem, Report};
-pub use series::{Better, Dimensions, Metric, Point, Series};
+pub use report::{Backend, BenchmarkResult, Cause, FORMAT_VERSION, Measured, Problem, Report};
+pub use series::{Better, Dimensions, Metric, Point, Series, size_name};
 pub use summary::{Statistic, Summary, quantile};
 pub use text::{Label, Text};
 

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Environment, Execution, Finite, Label, Point, Series, Text,
+    Answer, Environment, Execution, Label, Point, Series, Text,
     hardware::{Fault, Record, Validity},
     plan::Plan,
 };
@@ -103,21 +103,6 @@ pub struct Measured {
     pub execution: Option<Execution>,
 }
 
-/// A computed result held against a known one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Answer {
-    /// What was checked.
-    pub name: Label,
-    /// The index of the GPU that computed it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gpu: Option<u16>,
-    /// The distance from the known result, or the count of wrong values; absent if the result was not finite.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<Finite>,
-    /// The largest error of a right answer.
-    pub gate: Finite,
-}
-
 /// Why something was not measured.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{message}")]
@@ -142,12 +127,7 @@ pub enum Cause {
     UntrustedTiming,
     CommandFailed,
     UnreadableOutput,
-}
-
-impl Answer {
-    pub fn is_right(&self) -> bool {
-        self.error.is_some_and(|error| error.get().abs() <= self.gate.get())
-    }
+    NotMeasured,
 }
 
 impl Problem {
@@ -206,13 +186,5 @@ mod tests {
         }
         let published: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
         assert!(published == schema.to_value(), "run: WRITE_SCHEMA=1 cargo test -p assay-report published_schema");
-    }
-
-    #[test]
-    fn an_answer_is_right_up_to_its_gate_on_either_side() {
-        let is_right =
-            |error: f64| Answer { name: "sum".into(), gpu: None, error: Finite::new(error), gate: 2.into() }.is_right();
-        assert_eq!([0.0, 2.0, -2.0].map(is_right), [true; 3]);
-        assert_eq!([2.001, -2.001, f64::NAN, f64::INFINITY].map(is_right), [false; 4]);
     }
 }

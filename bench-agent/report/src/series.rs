@@ -136,6 +136,12 @@ impl fmt::Display for Dimensions {
     }
 }
 
+/// A message size for people, shortened only where that is exact: `4 MiB`, or `1000 bytes`.
+pub fn size_name(size: u64) -> String {
+    let whole = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| size.trailing_zeros() >= *shift);
+    whole.map_or_else(|| format!("{size} bytes"), |(shift, unit)| format!("{} {unit}", size >> shift))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -150,6 +156,11 @@ mod tests {
         assert_eq!(point.offsets_ms, [1, 26, 51, 76]);
         point.thin(0);
         assert_eq!((point.samples.len(), point.summarize()), (0, whole));
+    }
+
+    #[test]
+    fn a_size_is_shortened_only_where_that_is_exact() {
+        assert_eq!([3 << 30, 1536 << 20, 8_589_934_560].map(size_name), ["3 GiB", "1536 MiB", "8589934560 bytes"]);
     }
 
     #[test]

@@ -97,7 +97,7 @@ impl<'a> Lane<'a> {
     pub fn answer(&self, name: &str, error: f64, gate: f64) {
         let error = Finite::new(error).map(|error| error.rounded(6));
         let gate = Finite::new(gate).unwrap_or(Finite::ZERO);
-        self.job.reporter.send(Event::Answer(Answer { name: name.into(), gpu: self.gpu, error, gate }));
+        self.job.reporter.send(Event::Answer(Answer { name: name.into(), gpu: self.gpu, error, gate, detail: None }));
     }
 
     /// Reports a count of wrong values, of which a right answer has none.

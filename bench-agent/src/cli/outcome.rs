@@ -45,7 +45,7 @@ impl Outcome {
     }
 }
 
-fn describe(Answer { name, gpu, error, gate }: &Answer) -> String {
+fn describe(Answer { name, gpu, error, gate, .. }: &Answer) -> String {
     let place = gpu.map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
     match error {
         Some(error) => format!("wrong result{place}: {name}: the error is {error}, and the limit {gate}"),

@@ -134,6 +134,7 @@ impl From<Cause> for Reason {
             Cause::UntrustedTiming => Self::UntrustedTiming,
             Cause::CommandFailed => Self::CommandFailed,
             Cause::UnreadableOutput => Self::UnreadableOutput,
+            Cause::NotMeasured => Self::NotMeasured,
         }
     }
 }

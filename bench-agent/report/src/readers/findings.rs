@@ -62,7 +62,7 @@ impl Findings {
     /// Records how many values the tool found wrong. Past the bound, a wrong answer takes the place of a right one.
     pub fn checked(&mut self, line: usize, name: &str, wrong: f64) {
         let name = format!("{name} (line {line})").into();
-        let answer = Answer { name, gpu: None, error: Finite::new(wrong), gate: Finite::ZERO };
+        let answer = Answer { name, gpu: None, error: Finite::new(wrong), gate: Finite::ZERO, detail: None };
         if self.answers.len() < MAX_ANSWERS {
             self.answers.push(answer);
         } else if let Some(right) = self.answers.iter_mut().find(|kept| kept.is_right() && !answer.is_right()) {
