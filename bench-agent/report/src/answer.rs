@@ -35,7 +35,8 @@ mod tests {
 
     #[test]
     fn an_answer_is_right_up_to_its_gate_on_either_side() {
-        let is_right = |error: f64| Answer { error: Finite::new(error), gate: 2.into(), ..Answer::default() }.is_right();
+        let is_right =
+            |error: f64| Answer { error: Finite::new(error), gate: 2.into(), ..Answer::default() }.is_right();
         assert_eq!([0.0, 2.0, -2.0].map(is_right), [true; 3]);
         assert_eq!([2.001, -2.001, f64::NAN, f64::INFINITY].map(is_right), [false; 4]);
     }

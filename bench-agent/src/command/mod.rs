@@ -50,8 +50,10 @@ fn run_with(command: &Command, timeout: Duration, inherited: impl Fn(&str) -> Op
 }
 
 fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &Secrets) -> Measured {
-    let (stdout, stderr) = (decode_text(&finished.stdout), decode_text(&finished.stderr));
+    let stdout = decode_text(&finished.stdout);
+    let stderr = decode_text(&finished.stderr);
     let mut measured = readers::read(command, &secrets.hide_long(&stdout));
+    readers::fit_report(&mut measured);
 
     let program = &command.args[0];
     let last_words = secrets.hide(&stderr).lines().rfind(|line| !line.trim().is_empty()).map(Text::<256>::tail);

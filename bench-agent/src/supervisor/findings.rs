@@ -101,7 +101,13 @@ mod tests {
     use super::*;
 
     fn answer(error: Option<u32>) -> Event {
-        Event::Answer(Answer { name: "sum".into(), gpu: Some(0), error: error.map(Into::into), gate: Finite::ZERO, detail: None })
+        Event::Answer(Answer {
+            name: "sum".into(),
+            gpu: Some(0),
+            error: error.map(Into::into),
+            gate: Finite::ZERO,
+            detail: None,
+        })
     }
 
     #[test]

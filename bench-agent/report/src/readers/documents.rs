@@ -25,9 +25,12 @@ impl Document {
     }
 }
 
-/// Calls `each` with every document that has `key`. A document that the output ends inside of is an error.
+/// Calls `each` with every document that has `key`, and returns the first fault: a later document can hold wrong values.
+/// A document that the output ends inside of is a fault.
 pub fn each_with(key: &str, text: &str, mut each: impl FnMut(Document) -> Result<(), Problem>) -> Result<(), Problem> {
-    let (mut open, mut previous): (Option<Open>, usize) = (None, 0);
+    let mut open: Option<Open> = None;
+    let mut previous = 0;
+    let mut end = Ok(());
     let mut lines = text.lines().zip(1..).filter(|(content, _)| !content.trim().is_empty()).peekable();
     while let Some((whole, line)) = lines.next() {
         if let Some(open) = &mut open {
@@ -43,12 +46,12 @@ pub fn each_with(key: &str, text: &str, mut each: impl FnMut(Document) -> Result
             };
             rest = after;
             if current.document.has_key(key) {
-                each(current.document)?;
+                end = end.and(each(current.document));
             }
         }
     }
     let cut = |open: Open| format!("the JSON that starts on line {} is cut short", open.document.line);
-    open.map_or(Ok(()), |open| Err(unreadable(text.lines().count(), cut(open))))
+    end.and(open.map_or(Ok(()), |open| Err(unreadable(text.lines().count(), cut(open)))))
 }
 
 /// A document whose end has not been seen.
@@ -79,7 +82,8 @@ impl Open {
 
     /// Takes in a line, and gives back what follows the document if it ends there.
     fn feed<'a>(&mut self, line: &'a str) -> Option<&'a str> {
-        let (mut quoted, mut escaped) = (false, false);
+        let mut quoted = false;
+        let mut escaped = false;
         for (at, byte) in line.bytes().enumerate() {
             match byte {
                 _ if escaped => escaped = false,

@@ -1,11 +1,11 @@
-//! Gathers what a reader finds, within the bounds of a report.
+//! Gathers what a reader finds.
 
 use std::{collections::BTreeMap, fmt::Display};
 
 use crate::{Answer, Cause, Dimensions, Execution, Finite, Label, Measured, Metric, Point, Problem, Series};
 
-const MAX_POINTS: usize = 4096;
-const MAX_SIZES: usize = 1024;
+/// Every test of nvbandwidth on each pair of a rack's 72 GPUs fits, and so does a sweep to 32 GiB in steps of 1 MiB.
+const MAX_POINTS: usize = 1 << 17;
 const MAX_ANSWERS: usize = 64;
 const KEPT_SAMPLES: usize = 16;
 
@@ -43,11 +43,11 @@ impl Findings {
         let value = Finite::new(value).ok_or_else(|| unreadable(line, format!("{} is {value}", metric.name)))?;
         let key = (metric.name.clone(), dimensions);
         let position = self.positions.get(&key).copied();
-        let known = position.map(|position| &self.series[position].2);
-        if !known.is_some_and(|sizes| sizes.contains_key(&size)) {
-            if self.points == MAX_POINTS || known.is_some_and(|sizes| sizes.len() == MAX_SIZES) {
-                let cause = format!("more than {MAX_POINTS} measurements, or {MAX_SIZES} sizes in one sweep");
-                return Err(unreadable(line, cause));
+        if !position.is_some_and(|position| self.series[position].2.contains_key(&size)) {
+            if self.points == MAX_POINTS {
+                let advice =
+                    if size.is_some() { "Double the size at each step, with -f 2." } else { "Run fewer tests." };
+                return Err(unreadable(line, format!("more than {MAX_POINTS} measurements. {advice}")));
             }
             self.points += 1;
         }
@@ -59,10 +59,20 @@ impl Findings {
         Ok(())
     }
 
-    /// Records how many values the tool found wrong. Past the bound, a wrong answer takes the place of a right one.
-    pub fn checked(&mut self, line: usize, name: &str, wrong: f64) {
+    /// Records that the tool checked its values and found them right.
+    pub fn right(&mut self, line: usize, name: &str) {
+        self.answer(line, name, 0.0, None);
+    }
+
+    /// Records how many values or checks the tool found wrong, and a clause that says so.
+    pub fn wrong(&mut self, line: usize, name: &str, count: f64, detail: String) {
+        self.answer(line, name, count, Some(detail));
+    }
+
+    /// Past the bound, a wrong answer takes the place of a right one.
+    fn answer(&mut self, line: usize, name: &str, error: f64, detail: Option<String>) {
         let name = format!("{name} (line {line})").into();
-        let answer = Answer { name, gpu: None, error: Finite::new(wrong), gate: Finite::ZERO, detail: None };
+        let answer = Answer { name, error: Finite::new(error), detail: detail.map(Into::into), ..Answer::default() };
         if self.answers.len() < MAX_ANSWERS {
             self.answers.push(answer);
         } else if let Some(right) = self.answers.iter_mut().find(|kept| kept.is_right() && !answer.is_right()) {
@@ -74,7 +84,13 @@ impl Findings {
         self.series.is_empty()
     }
 
-    pub fn finish(self, problem: Option<Problem>) -> Measured {
+    pub fn finish(mut self, problem: Option<Problem>) -> Measured {
+        // Any of the hosts, or a link between them, can have spoilt a value.
+        if let Some(hosts) = self.execution.hosts.filter(|hosts| *hosts > 1) {
+            for detail in self.answers.iter_mut().filter_map(|answer| answer.detail.as_mut()) {
+                *detail = format!("{detail}; the job spans {hosts} hosts").into();
+            }
+        }
         let point = |(size, samples)| {
             let mut point = Point { size, samples, ..Point::default() };
             point.thin(KEPT_SAMPLES);

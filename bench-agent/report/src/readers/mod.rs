@@ -1,20 +1,24 @@
 //! Readers of other tools' output.
 //!
 //! ```text
-//! text ── nccl | nvbandwidth | metrics ──> Findings ──> Measured
+//! text ── tags ── nccl | nvbandwidth | metrics ──> Findings ──> Measured ── fit_report, in the agent
 //! ```
 //!
-//! A reader makes one pass. Output that is not whole gives a problem that names the line, beside what was read before.
+//! A reader takes time in proportion to its input. Output that is not whole gives a problem that names the line, beside
+//! what was read before.
 
+mod bounds;
 mod documents;
 mod findings;
 mod metrics;
 mod nccl;
 mod nvbandwidth;
 mod prefix;
+mod tags;
 #[cfg(test)]
 mod tests;
 
+pub use bounds::fit_report;
 use findings::{Findings, unreadable};
 
 use crate::{
@@ -27,13 +31,13 @@ pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
 
 /// The format that `text` appears to have.
 pub fn detect(text: &str) -> Option<Format> {
-    let signs: [(Format, &[&str]); 3] = [
+    let signs: [(Format, &[&str]); 4] = [
         (Format::NcclTests, &["busbw", "\"bus_bw\"", "\"busBw\"", "nThread", "\"nccl_version\"", "nccl-tests version"]),
         (Format::Nvbandwidth, &["\"nvbandwidth\"", "nvbandwidth Version", "_memcpy_", "(column)"]),
         (Format::Json, &["\"metrics\""]),
+        (Format::Nvbandwidth, &["SUM ", nvbandwidth::WRONG_PATTERN]),
     ];
-    let found = signs.into_iter().find(|(_, signs)| signs.iter().any(|sign| text.contains(sign)));
-    found.map(|(format, _)| format).or_else(|| text.contains("SUM ").then_some(Format::Nvbandwidth))
+    signs.into_iter().find(|(_, signs)| signs.iter().any(|sign| text.contains(sign))).map(|(format, _)| format)
 }
 
 /// Reads what `command` printed, once [`decode_text`](crate::decode_text) has made text of it.
@@ -44,9 +48,10 @@ pub fn read(command: &Command, text: &str) -> Measured {
     if text.trim().is_empty() {
         return Problem::new(Cause::UnreadableOutput, "the output is empty").into();
     }
+    let text = &tags::remove(text);
     let mut findings = Findings::default();
     let end = match command.format {
-        Format::NcclTests => nccl::read(text, &command.args, &mut findings),
+        Format::NcclTests => nccl::read(text, command, &mut findings),
         Format::Nvbandwidth => nvbandwidth::read(text, &mut findings),
         Format::Json => metrics::read(text, &command.metrics, &mut findings),
     };

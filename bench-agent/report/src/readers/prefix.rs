@@ -30,3 +30,11 @@ impl Prefix {
         end.map_or(rest, |(at, end)| &rest[at + end.len()..]).trim()
     }
 }
+
+/// The words of a row. MPICH's and Intel's launchers label each piece that they receive, as `[0] `, also within a row.
+pub fn words(row: &str) -> Vec<&str> {
+    let is_label = |rest: &str| rest.strip_suffix(']').is_some_and(|rank| rank.parse::<u32>().is_ok());
+    let unlabelled =
+        |word| str::rsplit_once(word, '[').filter(|(_, rest)| is_label(rest)).map_or(word, |(cell, _)| cell);
+    row.split_whitespace().map(unlabelled).filter(|word| !word.is_empty()).collect()
+}

@@ -1,12 +1,21 @@
-//! nccl-tests and rccl-tests. Text and JSON are read into tables, and a table gives bus bandwidths.
+//! nccl-tests and rccl-tests. Text, JSON and CSV are read into tables, and a table gives bus bandwidths.
 
+mod csv;
+mod fields;
 mod json;
+mod log;
+mod open;
+mod rccl;
 mod row;
+mod sweeps;
 mod table;
 mod text;
 
 use super::Findings;
-use crate::Problem;
+use crate::{
+    Cause, Problem,
+    plan::{Command, Sensitivity},
+};
 
 const COLLECTIVES: [&str; 12] = [
     "all_reduce",
@@ -23,19 +32,36 @@ const COLLECTIVES: [&str; 12] = [
     "hypercube",
 ];
 
-/// `args` is the command line, which names the collective where an old version's output does not.
-pub fn read(text: &str, args: &[String], findings: &mut Findings) -> Result<(), Problem> {
-    if text.lines().any(row::is_header) {
-        // A script that runs several programs says nothing of which table is whose.
-        let mut named = args.iter().flat_map(|arg| programs(arg));
-        text::read(text, named.next().filter(|_| named.next().is_none()), findings)
+const ONE_RANK: &str = "the job had one rank, which has no bus bandwidth, so no link was measured. Launch it on two GPUs \
+    or more: with -g, or with mpirun and a program built with MPI=1.";
+
+pub fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<(), Problem> {
+    let end = if text.lines().any(row::is_header) {
+        text::read(text, only_program(&command.args), findings)
+    } else if text.lines().any(csv::is_header) {
+        csv::read(text, findings)
     } else if text.contains("\"busBw\"") {
-        json::read_rccl(text, findings)
+        rccl::read_json(text, findings)
     } else if text.contains("\"nccl_version\"") || text.contains("\"bus_bw\"") {
-        json::read_nccl(text, findings)
+        json::read(text, only_program(&command.args), findings)
     } else {
         text::read(text, None, findings)
+    };
+    match end {
+        Err(failure) if failure.cause == Cause::CommandFailed => Err(failure),
+        // Under mpirun, a program built without MPI runs once for each process, and their tables mingle. This is the cause.
+        _ if findings.execution.ranks == Some(1) && command.sensitivity == Sensitivity::Speed => {
+            Err(Problem::new(Cause::NotMeasured, ONE_RANK))
+        }
+        end => end,
     }
+}
+
+/// The command line names the collective where an old version's output does not. A script that runs several programs
+/// says nothing of which table is whose.
+fn only_program(args: &[String]) -> Option<&'static str> {
+    let mut named = args.iter().flat_map(|arg| programs(arg));
+    named.next().filter(|first| named.all(|other| other == *first))
 }
 
 /// The collectives of the programs that `text` names, as in `./build/all_reduce_perf_mpi -b 8`.

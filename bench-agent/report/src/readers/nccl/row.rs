@@ -1,6 +1,9 @@
 //! The header and the rows of a text table. Columns are found by name, since versions differ in which they have.
 
-use super::table::{Rounded, Row};
+use super::{
+    super::prefix::words,
+    table::{Rounded, Row},
+};
 
 const MAX_COLUMNS: usize = 64;
 const TYPES: [&str; 9] = ["int", "uint", "half", "float", "double", "bf", "f8", "fp", "char"];
@@ -14,7 +17,7 @@ pub fn is_header(line: &str) -> bool {
 
 /// The cells of the row that starts on this line, whatever stands before it.
 pub fn cells(line: &str) -> Option<Vec<&str>> {
-    let words: Vec<&str> = line.split_whitespace().collect();
+    let words = words(line);
     let is_whole = |word: &str| word.parse::<u64>().is_ok();
     // A size that fills its column touches the prefix.
     let size = |word| str::rsplit(word, [':', '>', ']', '|', ')']).next().filter(|size| is_whole(size));

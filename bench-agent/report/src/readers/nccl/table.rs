@@ -1,7 +1,7 @@
 //! One collective's rows, and the bus bandwidths that follow from them.
 
 use super::super::{Findings, unreadable};
-use crate::{Dimensions, Metric, Problem};
+use crate::{Dimensions, Metric, Problem, size_name};
 
 /// A number, and how far rounding can have moved it.
 #[derive(Clone, Copy, Debug)]
@@ -43,20 +43,20 @@ impl Rounded {
 impl Table {
     /// Records wrong values first, so that a bad number in one row cannot hide them.
     pub fn record(&self, findings: &mut Findings) -> Result<(), Problem> {
-        let checked = || self.rows.iter().filter_map(|row| Some((row.line, row.wrong?)));
-        if let Some((line, wrong)) = checked().find(|(_, wrong)| *wrong != 0.0).or_else(|| checked().next()) {
-            findings.checked(line, &self.name, wrong);
-        }
+        self.record_answer(findings);
+        // Ranks that are listed can each be alone in a group, and an excerpt lists none.
+        let ranks = if self.has_no_bus_bandwidth() { Some(1) } else { self.ranks };
         let known = &mut findings.execution.ranks;
-        if let (Some(earlier), Some(ranks), Some(row)) = (*known, self.ranks, self.rows.first())
+        if let (Some(earlier), Some(ranks), Some(row)) = (*known, ranks, self.rows.first())
             && earlier != ranks
         {
             let cause = format!("this table has {ranks} ranks, and an earlier one {earlier}. Keep them apart.");
             return Err(unreadable(row.line, cause));
         }
-        *known = self.ranks.or(*known);
+        *known = ranks.or(*known);
 
-        let (metric, factor) = (Metric::bus_bandwidth(), self.bus_factor());
+        let metric = Metric::bus_bandwidth();
+        let factor = self.bus_factor();
         self.rows.iter().filter(|row| row.size > 0).try_for_each(|row| {
             let dimensions = Dimensions {
                 variant: Some(self.variant(row).into()),
@@ -68,6 +68,47 @@ impl Table {
         })
     }
 
+    fn record_answer(&self, findings: &mut Findings) {
+        let checked = || self.rows.iter().filter_map(|row| Some((row, row.wrong?)));
+        let mut wrong = checked().filter(|(_, count)| *count != 0.0);
+        if let Some((row, count)) = wrong.next() {
+            let found = match count {
+                1.0 => "1 wrong value".to_owned(),
+                count if count.is_finite() => format!("{count} wrong values"),
+                _ => "a value that is not a finite number".to_owned(),
+            };
+            let place = if row.in_place { "in place" } else { "out of place" };
+            let others = match wrong.count() {
+                0 => String::new(),
+                others => format!(", the first of {} measurements with wrong values", others + 1),
+            };
+            findings.wrong(row.line, &self.name, count, format!("{found} at {} {place}{others}", size_name(row.size)));
+        } else if let Some((row, _)) = checked().next() {
+            findings.right(row.line, &self.name);
+        }
+    }
+
+    /// Records the footer's count of failed checks, unless a row tells more. Before 2022 only the footer knows.
+    pub fn record_failed_checks(&self, line: usize, count: f64, findings: &mut Findings) {
+        if self.rows.iter().all(|row| row.wrong.is_none_or(|wrong| wrong == 0.0)) {
+            findings.wrong(
+                line,
+                &self.name,
+                count,
+                format!("the tool found values out of bounds in {count} of its checks"),
+            );
+        }
+    }
+
+    pub fn fastest(&self) -> Option<&Row> {
+        self.rows.iter().max_by(|a, b| a.algorithm.value.total_cmp(&b.algorithm.value))
+    }
+
+    /// From two ranks up, the bus bandwidth is at least half of the algorithm's.
+    fn has_no_bus_bandwidth(&self) -> bool {
+        self.fastest().is_some_and(|row| row.algorithm.value >= 0.1 && row.bus.value == 0.0)
+    }
+
     /// The collective, with the operation and the root where they are not the usual ones.
     fn variant(&self, row: &Row) -> String {
         let redop = if matches!(&*row.redop, "" | "sum" | "none") { String::new() } else { format!(" {}", row.redop) };
@@ -77,10 +118,8 @@ impl Table {
 
     /// Bus bandwidth over size per time. The printed ratio is rounded, so an exact factor that fits it is preferred.
     fn bus_factor(&self) -> f64 {
-        let Some(best) = self.rows.iter().max_by(|a, b| a.algorithm.value.total_cmp(&b.algorithm.value)) else {
-            return 1.0;
-        };
-        let (bus, algorithm) = (best.bus, best.algorithm);
+        let Some(best) = self.fastest() else { return 1.0 };
+        let Row { bus, algorithm, .. } = *best;
         let others = self.ranks.map_or(1.0, |ranks| 1.0 - 1.0 / f64::from(ranks.max(1)));
         let printed = if algorithm.value > 0.0 { bus.value / algorithm.value } else { 1.0 };
         let mut exact = [1.0, others, 2.0 * others];

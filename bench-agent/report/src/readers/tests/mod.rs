@@ -1,21 +1,27 @@
 //! What holds for every reader. The fixtures are written for these tests, in each tool's form.
 
+mod csv;
+mod footers;
 mod json;
 mod nccl;
 mod nvbandwidth;
 mod real;
+mod sweeps;
+mod tags;
 
 use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::{Answer, Execution, decode_text};
+use crate::{Answer, Execution, Series, decode_text};
 
-const SAMPLES: [(Format, &str); 6] = [
+const SAMPLES: [(Format, &str); 8] = [
     (Format::NcclTests, nccl::TABLE),
     (Format::NcclTests, json::NCCL),
     (Format::NcclTests, json::RCCL),
+    (Format::NcclTests, csv::CSV),
     (Format::Nvbandwidth, nvbandwidth::TEXT),
+    (Format::Nvbandwidth, nvbandwidth::PAIRS),
     (Format::Nvbandwidth, nvbandwidth::JSON),
     (Format::Json, json::PLAIN),
 ];
@@ -49,6 +55,11 @@ fn problem(format: Format, text: &str) -> String {
 
 fn wrong(measured: &Measured) -> Vec<&Answer> {
     measured.answers.iter().filter(|answer| !answer.is_right()).collect()
+}
+
+/// What is said of each wrong answer.
+fn details(format: Format, text: &str) -> Vec<String> {
+    wrong(&read_as(format, text)).iter().map(|answer| answer.detail.as_ref().unwrap().to_string()).collect()
 }
 
 #[test]

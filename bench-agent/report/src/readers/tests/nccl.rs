@@ -19,7 +19,7 @@ pub const TABLE: &str = "\
 ";
 
 /// A table with no banner, of these columns after `type` and this one row.
-fn bare(columns: &str, row: &str) -> String {
+pub fn bare(columns: &str, row: &str) -> String {
     format!("# size count type {columns}\n{row}\n# Out of bounds values : 0 OK\n# Avg bus bandwidth : 1\n")
 }
 
@@ -134,10 +134,4 @@ fn a_wrong_value_is_kept_after_any_number_of_right_tables() {
 #[test]
 fn a_footer_that_counts_wrong_values_is_not_ok() {
     assert!(problem(NcclTests, &TABLE.replace("0 OK", "4 OK")).contains("neither 0 OK nor FAILED"));
-}
-
-#[test]
-fn a_sweep_past_the_bound_is_refused() {
-    let rows: String = (1..=1025).map(|size| format!("{size} 1 int8 1.00 1.00 1.00 0\n")).collect();
-    assert!(problem(NcclTests, &bare("time algbw busbw #wrong", &rows)).contains("1024 sizes in one sweep"));
 }

@@ -3,7 +3,6 @@
 use std::{env, fs, path::PathBuf};
 
 use super::*;
-use crate::Series;
 
 fn last(series: &Series) -> (u64, f64) {
     let point = series.points.last().unwrap();
@@ -26,7 +25,8 @@ fn captured_output_reads_to_its_expected_values() {
             continue;
         }
         let whole: Vec<&Vec<&str>> = tables.iter().filter(|table| table[2] != "0").collect();
-        assert_eq!(measured.problem.is_some(), whole.len() < tables.len(), "{name}: {:?}", measured.problem);
+        let lacks_result = whole.len() < tables.len() || name.contains("single_rank");
+        assert_eq!(measured.problem.is_some(), lacks_result, "{name}: {:?}", measured.problem);
         assert_eq!(wrong(&measured).len(), tables.iter().filter(|table| table[7].contains("FAILED")).count(), "{name}");
         assert_eq!(measured.series.len(), 2 * whole.len(), "{name}");
         let empty_rows = text.lines().filter(|line| line.split_whitespace().take(2).eq(["0", "0"])).count();
@@ -52,4 +52,33 @@ fn check_nvbandwidth(name: &str, measured: &Measured) {
         _ => (values[0], (15, 12.3964)),
     };
     assert_eq!((values.len(), found), expected, "{name}");
+}
+
+/// Machines' recordings lie beside the folder. The tool's own sum is of a case's last matrix.
+#[test]
+#[ignore = "needs recordings in ../machines, from the folder that ASSAY_TOOL_OUTPUT names"]
+fn each_recording_of_nvbandwidth_adds_up_to_the_tools_sums() {
+    let folder = PathBuf::from(env::var_os("ASSAY_TOOL_OUTPUT").expect("ASSAY_TOOL_OUTPUT is not set"));
+    let machines = fs::read_dir(folder.join("../machines")).unwrap().map(|machine| machine.unwrap().path());
+    let texts: Vec<String> =
+        machines.filter_map(|path| fs::read_to_string(path.join("nvbandwidth.json")).ok()).collect();
+    assert!(!texts.is_empty());
+    for text in texts {
+        let measured = read_as(Format::Nvbandwidth, &text);
+        assert_eq!((&measured.problem, wrong(&measured).len()), (&None, 0));
+        let mut documents = serde_json::Deserializer::from_str(&text[text.find('{').unwrap()..]).into_iter();
+        let printed: serde_json::Value = documents.next().unwrap().unwrap();
+        for case in
+            printed["nvbandwidth"]["testcases"].as_array().unwrap().iter().filter(|case| case["status"] == "Passed")
+        {
+            let name = case["name"].as_str().unwrap();
+            let is_of_case =
+                |series: &&Series| series.dimensions.variant.as_ref().unwrap().trim_end_matches("_total") == name;
+            let own = || measured.series.iter().filter(is_of_case);
+            let total: f64 = own().map(|series| last(series).1).sum();
+            assert!((total / case["sum"].as_f64().unwrap() - 1.0).abs() < 1e-5, "{name}: {total} for {}", case["sum"]);
+            let gpus = case["bandwidth_matrix"][0].as_array().unwrap().len();
+            assert!(own().all(|series| usize::from(series.dimensions.gpu.unwrap()) < gpus), "{name}");
+        }
+    }
 }

@@ -1,0 +1,35 @@
+//! NCCL's own log lines, which fall among a table's.
+
+use std::collections::BTreeSet;
+
+use super::super::Findings;
+
+const MAX_TRANSPORTS: usize = 8;
+
+/// What a line holds before NCCL's `host:pid:thread [device]`, which can touch the last cell of half a row.
+pub fn text_before<'a>(before: &'a str, hosts: &BTreeSet<&str>) -> &'a str {
+    let Some(head) = before.rsplit_once(" [").and_then(|(head, _)| head.rsplitn(3, ':').nth(2)) else { return "" };
+    let word = head.rsplit(char::is_whitespace).next().unwrap_or_default();
+    // No cell is longer than a few characters, and no host name longer than 253.
+    let host = (0..word.len().min(12)).find(|at| word.get(*at..).is_some_and(|host| hosts.contains(host)));
+    let host = host.or_else(|| word.find(|c: char| c.is_ascii_alphabetic())).unwrap_or(0);
+    &head[..head.len() - word.len() + host]
+}
+
+/// Notes the kind of link in `Channel 00 : 0[0] -> 1[1] via NET/IB/0/GDRDMA`, without the device's number.
+pub fn note_transport(log: &str, findings: &mut Findings) {
+    let Some((_, link)) = log.split_once(" via ").filter(|(before, _)| before.contains(" -> ")) else { return };
+    let mut parts = link.trim().split('/');
+    let transport = match (parts.next(), parts.next()) {
+        (Some(kind @ ("NET" | "COLLNET")), Some(network)) => format!("{kind}/{network}").into(),
+        (Some("P2P"), _) => "P2P".into(),
+        (Some("SHM" | "direct shared memory"), _) => "SHM".into(),
+        _ => return,
+    };
+    let known = &mut findings.execution.transports;
+    if let Err(at) = known.binary_search(&transport)
+        && known.len() < MAX_TRANSPORTS
+    {
+        known.insert(at, transport);
+    }
+}
