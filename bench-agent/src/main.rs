@@ -3,7 +3,7 @@
 //! ```text
 //! cli ── Plan ──> supervisor ── Request ──> worker (a child process) ──> bench ──> backend (CUDA or the CPU)
 //!     <─ Report ─     │      <── Event ───
-//!                  hardware (NVML)
+//!                  telemetry (NVML)
 //! ```
 //!
 //! The supervisor never calls CUDA, so a benchmark that hangs or crashes still ends in a report that names it.
@@ -12,8 +12,9 @@ mod backend;
 mod bench;
 mod cli;
 mod command;
-mod hardware;
+mod host;
 mod supervisor;
+mod vendor;
 mod worker;
 
 fn main() -> std::process::ExitCode {

@@ -1,6 +1,5 @@
 //! What a benchmark needs of the thing that it measures. Each benchmark is written once, against these traits.
 
-pub mod cuda;
 mod fabric;
 pub mod fallback;
 mod kernel;

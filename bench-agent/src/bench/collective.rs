@@ -8,7 +8,7 @@ use assay_report::{
     plan::{Collective, Operation, Sweep},
 };
 
-use super::{lane::Lane, sampler::Sampler};
+use super::{gpu_job::GpuJob, sampler::Sampler};
 use crate::{
     Result,
     backend::{BufferOf, Capacity, Device, Fabric, Rank, Share},
@@ -16,28 +16,28 @@ use crate::{
 
 struct Team<'a, F: Fabric> {
     fabric: &'a F,
-    lane: &'a Lane<'a>,
+    gpu_job: &'a GpuJob<'a>,
     group: F::Group,
     devices: Vec<F::Device>,
     buffers: Vec<BufferOf<F>>,
     capacity: Capacity,
 }
 
-pub fn run<'a, F: Fabric>(fabric: &'a F, lane: &'a Lane<'a>, collective: &Collective) -> Result<()> {
-    let devices = each_rank(fabric, lane, |_, gpu| fabric.open(gpu))?;
-    let capacity = each_rank(fabric, lane, |rank, _| devices[rank].capacity())?[0];
+pub fn run<'a, F: Fabric>(fabric: &'a F, gpu_job: &'a GpuJob<'a>, collective: &Collective) -> Result<()> {
+    let devices = each_rank(fabric, gpu_job, |_, gpu| fabric.open(gpu))?;
+    let capacity = each_rank(fabric, gpu_job, |rank, _| devices[rank].capacity())?[0];
     let mut sizes = collective.sizes();
     if sizes == Collective::default().sizes() {
         sizes.retain(|size| *size as usize <= capacity.total_bytes / 8);
     }
     let (group, library) = fabric.join(&devices)?;
-    lane.job.describe(format!("{} ranks", devices.len()));
-    lane.job.name_library(library);
+    gpu_job.job.describe(format!("{} ranks", devices.len()));
+    gpu_job.job.name_library(library);
     let words = 2 * devices.len() * chunk_words(sizes.last().copied().unwrap_or(0), devices.len());
-    let buffers = each_rank(fabric, lane, |rank, _| devices[rank].allocate(words))?;
-    let (team, sweeps) = (Team { fabric, lane, group, devices, buffers, capacity }, collective.sweeps());
+    let buffers = each_rank(fabric, gpu_job, |rank, _| devices[rank].allocate(words))?;
+    let (team, sweeps) = (Team { fabric, gpu_job, group, devices, buffers, capacity }, collective.sweeps());
 
-    let sampler = lane.sampler(sweeps.len() * sizes.len());
+    let sampler = gpu_job.sampler(sweeps.len() * sizes.len());
     for sweep in sweeps {
         let points = sizes.iter().map(|size| team.measure(&sampler, sweep, *size)).collect::<Result<Vec<Point>>>()?;
         let dimensions = Dimensions {
@@ -46,7 +46,7 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, lane: &'a Lane<'a>, collective: &Collec
             in_place: Some(sweep.in_place),
             ..Dimensions::default()
         };
-        lane.report_series(0, dimensions, points);
+        gpu_job.report_series(0, dimensions, points);
     }
     Ok(())
 }
@@ -54,16 +54,18 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, lane: &'a Lane<'a>, collective: &Collec
 /// Does something for each rank and its GPU, which an error then names.
 fn each_rank<T>(
     fabric: &impl Fabric,
-    lane: &Lane<'_>,
+    gpu_job: &GpuJob<'_>,
     work: impl Fn(usize, Option<u16>) -> Result<T>,
 ) -> Result<Vec<T>> {
     let ranks = fabric.gpus().into_iter().enumerate();
-    ranks.map(|(rank, gpu)| work(rank, gpu).map_err(|problem| lane.job.lane(gpu, 1).blame(None, problem))).collect()
+    ranks
+        .map(|(rank, gpu)| work(rank, gpu).map_err(|problem| gpu_job.job.on_gpu(gpu, 1).blame(None, problem)))
+        .collect()
 }
 
 impl<F: Fabric> Team<'_, F> {
     fn wait(&self) -> Result<()> {
-        each_rank(self.fabric, self.lane, |rank, _| self.devices[rank].wait()).map(drop)
+        each_rank(self.fabric, self.gpu_job, |rank, _| self.devices[rank].wait()).map(drop)
     }
 
     fn measure(&self, sampler: &Sampler, sweep: Sweep, size: u64) -> Result<Point> {
@@ -88,20 +90,20 @@ impl<F: Fabric> Team<'_, F> {
     /// A run of its own, since repeats in place feed on each other's results.
     fn check(&self, sweep: Sweep, ranks: &[Rank<'_, F>], chunk: usize) -> Result<()> {
         let share =
-            |(words, ranks, first): Piece| Share { words, ranks, first, dtype: sweep.dtype, seed: self.lane.seed() };
-        each_rank(self.fabric, self.lane, |number, _| {
+            |(words, ranks, first): Piece| Share { words, ranks, first, dtype: sweep.dtype, seed: self.gpu_job.seed() };
+        each_rank(self.fabric, self.gpu_job, |number, _| {
             let rank = &ranks[number];
             rank.device.clear(rank.buffer)?;
             self.fabric.fill_share(rank, &share((rank.send.clone(), number..number + 1, 0)))
         })?;
         self.fabric.exchange(&self.group, sweep, ranks)?;
         self.wait()?;
-        each_rank(self.fabric, self.lane, |number, gpu| {
+        each_rank(self.fabric, self.gpu_job, |number, gpu| {
             let rank = &ranks[number];
             let pieces = expected(sweep.operation, number, ranks.len(), chunk, rank.receive.clone());
             let right = self.fabric.count_right(rank, &pieces.into_iter().map(share).collect::<Vec<Share>>())?;
             let name = format!("words received in {}", sweep.operation.name());
-            self.lane.job.lane(gpu, 1).count_wrong(&name, right.abs_diff(rank.receive.len() as u64));
+            self.gpu_job.job.on_gpu(gpu, 1).count_wrong(&name, right.abs_diff(rank.receive.len() as u64));
             Ok(())
         })?;
         Ok(())

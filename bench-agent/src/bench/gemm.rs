@@ -8,7 +8,7 @@ use std::iter::repeat_with;
 use assay_report::plan::{Gemm, GemmType};
 
 use super::{
-    lane::{Lane, worst},
+    gpu_job::{GpuJob, worst},
     sampler::{fastest_way, time_batch},
 };
 use crate::{
@@ -23,18 +23,18 @@ const SAMPLED_OUTPUTS: u64 = 1024;
 /// Each product of a batch gets its own output while there are enough, so that checking can wait until after the timing.
 const MOST_OUTPUTS: usize = 128;
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D, gemm: &Gemm) -> Result<()> {
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, gemm: &Gemm) -> Result<()> {
     let capacity = device.capacity()?;
     // The default shrinks to fit a small device, whether or not the plan writes it out.
     let chosen = gemm.size.filter(|size| *size != Gemm::DEFAULT_SIZE);
     let size = chosen.map_or(capacity.gemm_size, |size| size as usize).min(capacity.largest_gemm_size);
-    let Some(Planned { product, ways, library }) = device.plan_product(gemm.dtype, size, lane.seed())? else {
-        lane.job.not_applicable(&format!("the GPU has no {} arithmetic", gemm.dtype));
+    let Some(Planned { product, ways, library }) = device.plan_product(gemm.dtype, size, gpu_job.seed())? else {
+        gpu_job.job.not_applicable(&format!("the GPU has no {} arithmetic", gemm.dtype));
         return Ok(());
     };
-    lane.job.describe(format!("{}, size {size}", gemm.dtype));
+    gpu_job.job.describe(format!("{}, size {size}", gemm.dtype));
     if let Some(library) = library {
-        lane.job.name_library(library);
+        gpu_job.job.name_library(library);
     }
     let words = size * size / Output::of(gemm.dtype).per_word();
     let count = (capacity.free_bytes / 8 / (4 * words)).clamp(1, MOST_OUTPUTS);
@@ -42,21 +42,21 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, gemm: &Gemm) -> Result<()> {
     let sums = device.allocate(2 * outputs.len())?;
     let way = fastest_way(device, ways, |way| device.multiply(&product, way, &outputs[0]))?;
 
-    let reference = Reference::new(gemm.dtype, size, lane.seed());
+    let reference = Reference::new(gemm.dtype, size, gpu_job.seed());
     device.clear(&outputs[0])?;
     device.multiply(&product, way, &outputs[0])?;
-    lane.answer("sampled outputs", reference.error(device, &outputs[0])?, gate(gemm.dtype));
+    gpu_job.answer("sampled outputs", reference.error(device, &outputs[0])?, gate(gemm.dtype));
     let checked = drain(device, &outputs[..1], &sums)?[0];
 
-    let point = lane.sampler(1).rate(2.0 * (size as f64).powi(3) / 1e12, capacity.sample_time, |count| {
+    let point = gpu_job.sampler(1).rate(2.0 * (size as f64).powi(3) / 1e12, capacity.sample_time, |count| {
         let took = time_batch(device, count, |call| device.multiply(&product, way, &outputs[call % outputs.len()]))?;
         let checksums = drain(device, &outputs[..count.min(outputs.len())], &sums)?;
         // A checksum of 0 was not computed, and must not pass for being equal to another such.
         let differing = checksums.iter().filter(|sum| **sum != checked || **sum == 0);
-        lane.count_wrong("products that differ", differing.count() as u64);
+        gpu_job.count_wrong("products that differ", differing.count() as u64);
         Ok(took)
     })?;
-    lane.report(None, point);
+    gpu_job.report(None, point);
     Ok(())
 }
 

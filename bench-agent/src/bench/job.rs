@@ -8,7 +8,7 @@ use assay_report::{
 };
 use crossbeam_utils::sync::WaitGroup;
 
-use super::lane::Lane;
+use super::gpu_job::GpuJob;
 use crate::{
     Result,
     backend::{Backend, Target},
@@ -34,29 +34,31 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     /// Works on all GPUs at the same time, so that they load the node's power and cooling as real work would.
-    pub fn together<B: Backend>(&self, backend: &B, work: impl Fn(&Lane<'_>, &B::Device) -> Result<()> + Sync) {
+    pub fn together<B: Backend>(&self, backend: &B, work: impl Fn(&GpuJob<'_>, &B::Device) -> Result<()> + Sync) {
         thread::scope(|scope| {
             let start_line = WaitGroup::new();
             for gpu in backend.gpus() {
-                let (lane, work) = (Lane::new(self, gpu, 1, Some(start_line.clone())), &work);
-                scope.spawn(move || lane.attempt(|| work(&lane, &backend.open(gpu)?)));
+                let (gpu_job, work) = (GpuJob::new(self, gpu, 1, Some(start_line.clone())), &work);
+                scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &backend.open(gpu)?)));
             }
         });
     }
 
     /// Works on one GPU after another, for work that would compete for a link.
-    pub fn in_turn<B: Backend>(&self, backend: &B, work: impl Fn(&Lane<'_>, &B::Device) -> Result<()> + Sync) {
+    pub fn in_turn<B: Backend>(&self, backend: &B, work: impl Fn(&GpuJob<'_>, &B::Device) -> Result<()> + Sync) {
         let gpus = backend.gpus();
         for gpu in &gpus {
-            let (lane, work) = (self.lane(*gpu, gpus.len()), &work);
+            let (gpu_job, work) = (self.on_gpu(*gpu, gpus.len()), &work);
             // A thread of its own, since the work may tie it to a NUMA node.
-            thread::scope(|scope| drop(scope.spawn(move || lane.attempt(|| work(&lane, &backend.open(lane.gpu)?)))));
+            thread::scope(|scope| {
+                drop(scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &backend.open(gpu_job.gpu)?))))
+            });
         }
     }
 
-    /// A lane that takes one of `turns` equal shares of the benchmark's time.
-    pub fn lane(&self, gpu: Option<u16>, turns: usize) -> Lane<'_> {
-        Lane::new(self, gpu, turns, None)
+    /// A part that takes one of `turns` equal shares of the benchmark's time.
+    pub fn on_gpu(&self, gpu: Option<u16>, turns: usize) -> GpuJob<'_> {
+        GpuJob::new(self, gpu, turns, None)
     }
 
     pub fn fail(&self, problem: Problem) {

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::lane::Lane;
+use super::gpu_job::GpuJob;
 use crate::{
     Result,
     backend::{Device, Kernel, seeded},
@@ -13,31 +13,31 @@ const TRIPS_PER_REPEAT: usize = 250;
 const BRIDGE_WORDS: usize = 1024;
 
 /// From the launch of a kernel that does next to nothing until the host knows that it is done.
-pub fn submit<D: Device>(lane: &Lane<'_>, device: &D) -> Result<()> {
+pub fn submit<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let buffer = &device.allocate(1)?;
-    device.write(buffer, &[lane.seed()])?;
-    let expected = sample_trips(lane, device, || device.launch(Kernel::Advance { buffer, words: 1 }))?;
-    lane.count_wrong("launch count", u64::from(device.read_vec(buffer, 1)? != [expected]));
+    device.write(buffer, &[gpu_job.seed()])?;
+    let expected = sample_trips(gpu_job, device, || device.launch(Kernel::Advance { buffer, words: 1 }))?;
+    gpu_job.count_wrong("launch count", u64::from(device.read_vec(buffer, 1)? != [expected]));
     Ok(())
 }
 
 /// A small upload, a kernel and a download, each trip working on the last one's result.
-pub fn bridge<D: Device>(lane: &Lane<'_>, device: &D) -> Result<()> {
+pub fn bridge<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let (mut host, buffer) = (device.pin(BRIDGE_WORDS)?, &device.allocate(BRIDGE_WORDS)?);
-    device.with_pinned(&mut host, |words| words.fill(lane.seed()))?;
-    let expected = sample_trips(lane, device, || {
+    device.with_pinned(&mut host, |words| words.fill(gpu_job.seed()))?;
+    let expected = sample_trips(gpu_job, device, || {
         device.upload(&host, buffer)?;
         device.launch(Kernel::Advance { buffer, words: BRIDGE_WORDS })?;
         device.download(buffer, &host)
     })?;
     let wrong = device.with_pinned(&mut host, |words| words.iter().filter(|word| **word != expected).count())?;
-    lane.count_wrong("returned words", wrong as u64);
+    gpu_job.count_wrong("returned words", wrong as u64);
     Ok(())
 }
 
 /// Reports the latency of `trip`, and returns what the seed becomes if it is advanced once by every trip.
-fn sample_trips(lane: &Lane<'_>, device: &impl Device, trip: impl Fn() -> Result<()>) -> Result<u32> {
-    let mut expected = lane.seed();
+fn sample_trips(gpu_job: &GpuJob<'_>, device: &impl Device, trip: impl Fn() -> Result<()>) -> Result<u32> {
+    let mut expected = gpu_job.seed();
     let mut timed = || {
         expected = seeded::advance(expected);
         let start = Instant::now();
@@ -45,10 +45,10 @@ fn sample_trips(lane: &Lane<'_>, device: &impl Device, trip: impl Fn() -> Result
         device.wait()?;
         Ok(start.elapsed().as_secs_f64() * 1e6)
     };
-    let sampler = lane.sampler(1);
+    let sampler = gpu_job.sampler(1);
     sampler.warm_up(|| timed().map(drop))?;
     let mut recorder = sampler.recorder();
     sampler.repeat(|| (0..TRIPS_PER_REPEAT).try_for_each(|_| recorder.push(timed()?)))?;
-    lane.report(None, recorder.finish());
+    gpu_job.report(None, recorder.finish());
     Ok(expected)
 }

@@ -1,7 +1,7 @@
 //! Device-memory bandwidth: bytes read plus bytes written by a copy.
 
 use super::{
-    lane::Lane,
+    gpu_job::GpuJob,
     patterns::{Checker, buffer_words},
     sampler::{fastest_way, time_batch},
 };
@@ -13,21 +13,21 @@ use crate::{
 /// Far beyond any L2 cache, and long enough that the gap between two launches does not show.
 const BUFFER_BYTES: usize = 2 << 30;
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D) -> Result<()> {
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let capacity = device.capacity()?;
-    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(lane.seed(), 0));
+    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(gpu_job.seed(), 0));
     let (from, to, checker) = (&device.allocate(words)?, &device.allocate(words)?, Checker::new(device)?);
-    lane.job.describe(format!("{} MiB", words >> 18));
+    gpu_job.job.describe(format!("{} MiB", words >> 18));
     device.launch(Kernel::Fill { buffer: from, pattern })?;
     let copy = |way: usize| device.launch(Kernel::Copy { from, to, way });
     let way = fastest_way(device, COPY_WAYS, copy)?;
 
-    let point = lane.sampler(1).rate(8.0 * words as f64 / 1e9, capacity.sample_time / 2, |count| {
+    let point = gpu_job.sampler(1).rate(8.0 * words as f64 / 1e9, capacity.sample_time / 2, |count| {
         device.clear(to)?;
         let took = time_batch(device, count, |_| copy(way))?;
-        lane.count_wrong("copied words", checker.wrong_words(to, words, pattern)?);
+        gpu_job.count_wrong("copied words", checker.wrong_words(to, words, pattern)?);
         Ok(took)
     })?;
-    lane.report(None, point);
+    gpu_job.report(None, point);
     Ok(())
 }

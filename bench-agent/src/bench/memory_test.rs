@@ -2,7 +2,7 @@
 
 use assay_report::{Cause, Problem, plan::MemoryTest};
 
-use super::{lane::Lane, patterns::Checker};
+use super::{gpu_job::GpuJob, patterns::Checker};
 use crate::{
     Result,
     backend::{Device, Kernel, Pattern},
@@ -15,19 +15,19 @@ const SMALLEST_PIECE_WORDS: usize = 1 << 14;
 const FIXED: [(u32, bool); 6] =
     [(0, false), (!0, false), (0x5555_5555, false), (0xaaaa_aaaa, false), (1, true), (!1, true)];
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D, test: &MemoryTest) -> Result<()> {
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, test: &MemoryTest) -> Result<()> {
     let checker = Checker::new(device)?;
     let pieces = claim(device, test.percent)?;
     let mebibytes = pieces.iter().map(|(_, words)| words).sum::<usize>() >> 18;
-    lane.job.describe(format!("{mebibytes} MiB"));
+    gpu_job.job.describe(format!("{mebibytes} MiB"));
 
-    let sampler = lane.sampler(1);
+    let sampler = gpu_job.sampler(1);
     let (mut recorder, mut streams, mut all_wrong) = (sampler.recorder(), 0.., 0);
     sampler.repeat(|| {
         let fixed = FIXED.map(|(base, walking)| vec![Pattern { base, walking, seed: 0 }; pieces.len()]);
         // Noise differs from piece to piece, so that two addresses that reach one cell are noticed.
         let noise: Vec<Pattern> =
-            streams.by_ref().take(pieces.len()).map(|each| Pattern::random(lane.seed(), each)).collect();
+            streams.by_ref().take(pieces.len()).map(|each| Pattern::random(gpu_job.seed(), each)).collect();
         let inverted = noise.iter().map(|pattern| Pattern { base: !0, ..*pattern }).collect();
         let wrong_before = all_wrong;
         for patterns in fixed.into_iter().chain([noise, inverted]) {
@@ -38,11 +38,11 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, test: &MemoryTest) -> Result<
             for ((buffer, words), pattern) in pieces.iter().zip(patterns) {
                 all_wrong += checker.wrong_words(buffer, *words, pattern)?;
             }
-            lane.count_wrong("stored words", all_wrong);
+            gpu_job.count_wrong("stored words", all_wrong);
         }
         recorder.push((all_wrong - wrong_before) as f64)
     })?;
-    lane.report(None, recorder.finish());
+    gpu_job.report(None, recorder.finish());
     Ok(())
 }
 

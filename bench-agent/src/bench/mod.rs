@@ -2,8 +2,8 @@
 
 mod collective;
 mod gemm;
+mod gpu_job;
 mod job;
-mod lane;
 mod latency;
 mod memory;
 mod memory_test;
@@ -24,14 +24,14 @@ use crate::backend::{Backend, Fabric};
 /// Runs one benchmark. Its findings and problems go to the job's reporter as they arise.
 pub fn run(backend: &impl Backend, job: &Job<'_>) {
     match job.kind {
-        Kind::Gemm(gemm) => job.together(backend, |lane, device| gemm::run(lane, device, gemm)),
+        Kind::Gemm(gemm) => job.together(backend, |gpu_job, device| gemm::run(gpu_job, device, gemm)),
         Kind::Memory {} => job.together(backend, memory::run),
-        Kind::Transfer(transfer) => job.in_turn(backend, |lane, device| transfer::run(lane, device, transfer)),
+        Kind::Transfer(transfer) => job.in_turn(backend, |gpu_job, device| transfer::run(gpu_job, device, transfer)),
         Kind::Peer {} | Kind::Collective(_) => job.not_applicable("it needs two or more whole GPUs"),
         Kind::Submit {} => job.together(backend, latency::submit),
         Kind::Bridge {} => job.together(backend, latency::bridge),
-        Kind::Pipeline(pipeline) => job.together(backend, |lane, device| pipeline::run(lane, device, pipeline)),
-        Kind::MemoryTest(test) => job.together(backend, |lane, device| memory_test::run(lane, device, test)),
+        Kind::Pipeline(pipeline) => job.together(backend, |gpu_job, device| pipeline::run(gpu_job, device, pipeline)),
+        Kind::MemoryTest(test) => job.together(backend, |gpu_job, device| memory_test::run(gpu_job, device, test)),
         Kind::Numerics {} => job.together(backend, numerics::run),
         Kind::Command(_) => job.fail(Problem::new(Cause::CommandFailed, "a command is not a built-in benchmark")),
     }
@@ -42,8 +42,8 @@ pub fn run_on_fabric(fabric: &impl Fabric, job: &Job<'_>) {
     match (job.kind, fabric.gpus().len()) {
         (Kind::Peer {}, 2..) => peer::run(fabric, job),
         (Kind::Collective(collective), 2..) => {
-            let lane = job.lane(None, 1);
-            lane.attempt(|| collective::run(fabric, &lane, collective));
+            let gpu_job = job.on_gpu(None, 1);
+            gpu_job.attempt(|| collective::run(fabric, &gpu_job, collective));
         }
         _ => run(fabric, job),
     }

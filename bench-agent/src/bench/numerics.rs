@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use bytemuck::{cast_slice, pod_read_unaligned};
 
 use super::{
-    lane::{Lane, worst},
+    gpu_job::{GpuJob, worst},
     recorder::Recorder,
 };
 use crate::{
@@ -20,9 +20,9 @@ const RESIDUALS: [(&str, f64); 4] =
 /// Words for, or from, each of the three kernels.
 type Data = [Vec<u32>; 3];
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D) -> Result<()> {
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let count = device.capacity()?.threads.next_multiple_of(FRAME);
-    let inputs = inputs(lane.seed(), count);
+    let inputs = inputs(gpu_job.seed(), count);
     let load = |words: &[u32]| device.allocate(words.len()).and_then(|to| device.write(&to, words).map(|()| to));
     let (paths, rings, frames) = (&load(&inputs[0])?, &load(&inputs[1])?, &load(&inputs[2])?);
     let sizes = [2 * PATH_OUTPUTS * count, (RING_CELLS + 1) * count, count];
@@ -37,22 +37,22 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D) -> Result<()> {
     };
 
     let first = compute()?;
-    let usual = check(lane, &inputs, &first);
-    let sampler = lane.sampler(1);
+    let usual = check(gpu_job, &inputs, &first);
+    let sampler = gpu_job.sampler(1);
     let mut recorders: [Recorder; 4] = std::array::from_fn(|_| sampler.recorder());
     sampler.repeat(|| {
         let outputs = compute()?;
         let pairs = outputs.iter().flatten().zip(first.iter().flatten());
         let differing = if outputs == first { 0 } else { pairs.filter(|(now, before)| now != before).count() };
-        lane.count_wrong("words that differ between repeats", differing as u64);
-        let residuals = if differing == 0 { usual } else { check(lane, &inputs, &outputs) };
+        gpu_job.count_wrong("words that differ between repeats", differing as u64);
+        let residuals = if differing == 0 { usual } else { check(gpu_job, &inputs, &outputs) };
         // A residual that is no number is already a wrong answer, and cannot be a sample.
         let mut finite = recorders.iter_mut().zip(residuals).filter(|(_, residual)| residual.is_finite());
         finite.try_for_each(|(recorder, residual)| recorder.push(residual))
     })?;
     for ((name, _), point) in RESIDUALS.into_iter().zip(recorders.map(Recorder::finish)) {
         if !point.samples.is_empty() {
-            lane.report(Some(name), point);
+            gpu_job.report(Some(name), point);
         }
     }
     Ok(())
@@ -67,7 +67,7 @@ fn inputs(seed: u32, count: usize) -> Data {
     ]
 }
 
-fn check(lane: &Lane<'_>, inputs: &Data, outputs: &Data) -> [f64; 4] {
+fn check(gpu_job: &GpuJob<'_>, inputs: &Data, outputs: &Data) -> [f64; 4] {
     let paths = || inputs[0].chunks(2 * PATH_INPUTS).zip(outputs[0].chunks(2 * PATH_OUTPUTS)).map(path_errors);
     let residuals = [
         worst(paths().flat_map(|[expanded, factored, _]| [expanded, factored])),
@@ -75,7 +75,7 @@ fn check(lane: &Lane<'_>, inputs: &Data, outputs: &Data) -> [f64; 4] {
         worst(inputs[1].chunks(RING_CELLS).zip(outputs[1].chunks(RING_CELLS + 1)).map(mass_error)),
         worst(inputs[2].chunks(FRAME).zip(outputs[2].chunks(FRAME)).map(energy_error)),
     ];
-    RESIDUALS.into_iter().zip(residuals).for_each(|((name, gate), residual)| lane.answer(name, residual, gate));
+    RESIDUALS.into_iter().zip(residuals).for_each(|((name, gate), residual)| gpu_job.answer(name, residual, gate));
     residuals
 }
 

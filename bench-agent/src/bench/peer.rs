@@ -3,8 +3,8 @@
 use assay_report::Dimensions;
 
 use super::{
+    gpu_job::GpuJob,
     job::Job,
-    lane::Lane,
     patterns::{Checker, buffer_words},
     sampler::time_batch,
 };
@@ -18,30 +18,30 @@ const BUFFER_BYTES: usize = 512 << 20;
 pub fn run(fabric: &impl Fabric, job: &Job<'_>) {
     let gpus = fabric.gpus();
     for gpu in &gpus {
-        let lane = job.lane(*gpu, gpus.len() * (gpus.len() - 1));
+        let gpu_job = job.on_gpu(*gpu, gpus.len() * (gpus.len() - 1));
         for peer in gpus.iter().flatten().filter(|peer| Some(**peer) != *gpu) {
-            lane.attempt_with(*peer, || measure(fabric, &lane, *peer));
+            gpu_job.attempt_with(*peer, || measure(fabric, &gpu_job, *peer));
         }
     }
 }
 
-fn measure(fabric: &impl Fabric, lane: &Lane<'_>, peer: u16) -> Result<()> {
-    let (source, target) = (fabric.open(lane.gpu)?, fabric.open(Some(peer))?);
+fn measure(fabric: &impl Fabric, gpu_job: &GpuJob<'_>, peer: u16) -> Result<()> {
+    let (source, target) = (fabric.open(gpu_job.gpu)?, fabric.open(Some(peer))?);
     let access = fabric.connect(&source, &target)?;
     let capacity = source.capacity()?;
     let words = buffer_words(&capacity, BUFFER_BYTES).min(buffer_words(&target.capacity()?, BUFFER_BYTES));
     let (from, to, checker) = (source.allocate(words)?, target.allocate(words)?, Checker::new(&target)?);
-    let pattern = Pattern::random(lane.seed(), peer.into());
+    let pattern = Pattern::random(gpu_job.seed(), peer.into());
     source.launch(Kernel::Fill { buffer: &from, pattern })?;
 
-    let point = lane.sampler(1).rate(4.0 * words as f64 / 1e9, capacity.sample_time / 5, |count| {
+    let point = gpu_job.sampler(1).rate(4.0 * words as f64 / 1e9, capacity.sample_time / 5, |count| {
         target.clear(&to)?;
         target.wait()?;
         let took = time_batch(&source, count, |_| fabric.push(&source, &from, &to))?;
-        lane.count_wrong(&format!("words sent to GPU {peer}"), checker.wrong_words(&to, words, pattern)?);
+        gpu_job.count_wrong(&format!("words sent to GPU {peer}"), checker.wrong_words(&to, words, pattern)?);
         Ok(took)
     })?;
     let variant = Some(if access.is_some() { "direct" } else { "throughHost" }.into());
-    lane.report_series(0, Dimensions { peer: Some(peer), variant, ..Dimensions::default() }, vec![point]);
+    gpu_job.report_series(0, Dimensions { peer: Some(peer), variant, ..Dimensions::default() }, vec![point]);
     Ok(())
 }

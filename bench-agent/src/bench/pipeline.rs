@@ -8,7 +8,7 @@ use std::{
 
 use assay_report::{Dimensions, plan::Pipeline};
 
-use super::{lane::Lane, recorder::Recorder};
+use super::{gpu_job::GpuJob, recorder::Recorder};
 use crate::{
     Result,
     backend::{Device, Kernel, seeded},
@@ -17,20 +17,21 @@ use crate::{
 /// More than one, so that a stream never idles and has an order to keep.
 const TASKS_IN_FLIGHT: usize = 2;
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D, pipeline: &Pipeline) -> Result<()> {
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, pipeline: &Pipeline) -> Result<()> {
     let (stages, results) = (pipeline.stages(), device.allocate(2 * pipeline.tasks as usize)?);
     for count in &stages {
         let mut streams = repeat_with(|| Stream::new(device)).take(*count).collect::<Result<Vec<Stream<D>>>>()?;
         let mut round = || {
             device.clear(&results)?;
             device.wait()?;
-            let round = Round::play(pipeline, lane.seed(), &mut streams, &results)?;
-            let (wrong, misplaced) = round.check(lane.seed(), &device.read_vec(&results, 2 * pipeline.tasks as usize)?);
-            lane.count_wrong("task results", wrong);
-            lane.count_wrong("tasks out of order", misplaced);
+            let round = Round::play(pipeline, gpu_job.seed(), &mut streams, &results)?;
+            let (wrong, misplaced) =
+                round.check(gpu_job.seed(), &device.read_vec(&results, 2 * pipeline.tasks as usize)?);
+            gpu_job.count_wrong("task results", wrong);
+            gpu_job.count_wrong("tasks out of order", misplaced);
             Ok((round, wrong, misplaced))
         };
-        let sampler = lane.sampler(stages.len());
+        let sampler = gpu_job.sampler(stages.len());
         sampler.warm_up(|| round().map(drop))?;
         let mut recorders: [Recorder; 5] = std::array::from_fn(|_| sampler.recorder());
         sampler.repeat(|| {
@@ -45,7 +46,7 @@ pub fn run<D: Device>(lane: &Lane<'_>, device: &D, pipeline: &Pipeline) -> Resul
         let variant = pipeline.ramp.then(|| format!("streams{count}").into());
         for (metric, recorder) in recorders.into_iter().enumerate() {
             let dimensions = Dimensions { variant: variant.clone(), ..Dimensions::default() };
-            lane.report_series(metric, dimensions, vec![recorder.finish()]);
+            gpu_job.report_series(metric, dimensions, vec![recorder.finish()]);
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use assay_report::{
 };
 
 use super::{
-    lane::Lane,
+    gpu_job::GpuJob,
     numa::{self, Unplaced},
     patterns::{Checker, buffer_words},
     sampler::time_batch,
@@ -18,43 +18,43 @@ use crate::{
 
 const BUFFER_BYTES: usize = 128 << 20;
 
-pub fn run<D: Device>(lane: &Lane<'_>, device: &D, transfer: &Transfer) -> Result<()> {
-    let target = lane.job.targets.iter().find(|target| Some(target.index) == lane.gpu);
+pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, transfer: &Transfer) -> Result<()> {
+    let target = gpu_job.job.targets.iter().find(|target| Some(target.index) == gpu_job.gpu);
     let suffix = match placement(transfer.numa, numa::place(transfer.numa, target.and_then(|gpu| gpu.numa_node)))? {
         Placement::AsAsked => "",
         Placement::Misplaced => {
-            lane.warn(
+            gpu_job.warn(
                 "no processor of its NUMA node may be used, so transfers went through remote memory. They have no \
                  floor, and their variants end in Misplaced",
             );
             Transfer::MISPLACED_SUFFIX
         }
         Placement::Nowhere => {
-            lane.job.not_applicable("no NUMA node is known to be remote from the GPU");
+            gpu_job.job.not_applicable("no NUMA node is known to be remote from the GPU");
             return Ok(());
         }
     };
     let capacity = device.capacity()?;
-    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(lane.seed(), 0));
+    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(gpu_job.seed(), 0));
     let (mut host, buffer, checker) = (device.pin(words)?, device.allocate(words)?, Checker::new(device)?);
-    let (sampler, gigabytes, target) = (lane.sampler(2), 4.0 * words as f64 / 1e9, capacity.sample_time / 5);
+    let (sampler, gigabytes, target) = (gpu_job.sampler(2), 4.0 * words as f64 / 1e9, capacity.sample_time / 5);
 
     device.with_pinned(&mut host, |host| host.iter_mut().zip(0..).for_each(|(word, at)| *word = pattern.word(at)))?;
     let point = sampler.rate(gigabytes, target, |count| {
         device.clear(&buffer)?;
         let took = time_batch(device, count, |_| device.upload(&host, &buffer))?;
-        lane.count_wrong("uploaded words", checker.wrong_words(&buffer, words, pattern)?);
+        gpu_job.count_wrong("uploaded words", checker.wrong_words(&buffer, words, pattern)?);
         Ok(took)
     })?;
-    lane.report(Some(&format!("hostToDevice{suffix}")), point);
-    lane.while_link_is_read(|| time_batch(device, 4, |_| device.upload(&host, &buffer)).map(drop))?;
+    gpu_job.report(Some(&format!("hostToDevice{suffix}")), point);
+    gpu_job.while_link_is_read(|| time_batch(device, 4, |_| device.upload(&host, &buffer)).map(drop))?;
 
     // Checked once: reading the buffer on the host takes longer than a sample, and would pull it into the CPU's cache.
     device.with_pinned(&mut host, |host| host.fill(0))?;
     let download = |count: usize| time_batch(device, count, |_| device.download(&buffer, &host));
-    lane.report(Some(&format!("deviceToHost{suffix}")), sampler.rate(gigabytes, target, download)?);
+    gpu_job.report(Some(&format!("deviceToHost{suffix}")), sampler.rate(gigabytes, target, download)?);
     let wrong = |host: &mut [u32]| host.iter().zip(0..).filter(|(word, at)| **word != pattern.word(*at)).count();
-    lane.count_wrong("downloaded words", device.with_pinned(&mut host, wrong)? as u64);
+    gpu_job.count_wrong("downloaded words", device.with_pinned(&mut host, wrong)? as u64);
     Ok(())
 }
 

@@ -18,8 +18,8 @@ use session::Session;
 use watch::Watch;
 
 use crate::{
-    Result,
-    hardware::{self, Monitor},
+    Result, host,
+    vendor::nvidia::telemetry::{self, Monitor},
 };
 
 /// Half of what a stored report may take, which leaves room for its checks and for other steps.
@@ -29,7 +29,7 @@ const MOST_WARNINGS: usize = 256;
 /// `starting` is told of each benchmark as it begins.
 pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark)) -> Report {
     let (mut report, epoch) = (Report::new(plan.clone(), env!("CARGO_PKG_VERSION")), Instant::now());
-    report.environment = hardware::environment();
+    report.environment = host::environment();
     let watch = match find_gpus(&mut report, scope, epoch) {
         Ok(watch) => Some(watch),
         Err(problem) if may_fall_back(&report, scope, &problem) => {
@@ -57,7 +57,7 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
     if report.plan.allocation.is_some_and(|allocation| allocation.count == 0) {
         return Err(Problem::new(Cause::NoDevice, "the container was given no GPU; check that the node offers any"));
     }
-    let inventory = hardware::discover()?;
+    let inventory = telemetry::discover()?;
     let (faults, gpus) = selection::select(report.plan.allocation, scope, &inventory);
     report.environment.driver_version.clone_from(&inventory.driver_version);
     report.faults = faults;
@@ -74,7 +74,7 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
 fn may_fall_back(report: &Report, scope: &Scope, problem: &Problem) -> bool {
     let were_given = report.plan.allocation.is_some_and(|allocation| allocation.count > 0) || scope.names_a_gpu();
     // A test cluster may offer GPUs that it does not have, and then has no driver at all.
-    let were_promised = were_given && *problem != hardware::not_installed();
+    let were_promised = were_given && *problem != telemetry::not_installed();
     let are_absent = problem.cause == Cause::NoDevice && report.faults.is_empty() && !were_promised;
     are_absent && report.plan.backend_policy == BackendPolicy::AllowFallback
 }

@@ -8,7 +8,7 @@ use assay_report::{
     plan::Allocation,
 };
 
-use crate::{Result, hardware::Inventory};
+use crate::{Result, vendor::nvidia::telemetry::Inventory};
 
 /// What the process was told about its GPUs, beside the plan.
 #[derive(Default)]

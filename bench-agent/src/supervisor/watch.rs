@@ -13,7 +13,7 @@ use assay_report::{
     plan::{Kind, Plan},
 };
 
-use crate::hardware::Monitor;
+use crate::vendor::nvidia::telemetry::Monitor;
 
 pub const POLL_EVERY: Duration = Duration::from_millis(100);
 /// A link that idled is given this many looks to reach its speed.

@@ -19,8 +19,9 @@ use nix::sys::signal::{Signal, raise};
 pub use protocol::{Event, Request, Work};
 
 use crate::{
-    backend::{cuda::Cuda, fallback::Cpu},
+    backend::fallback::Cpu,
     bench::{self, Job, Reporter},
+    vendor::nvidia::compute::Cuda,
 };
 
 struct Line {

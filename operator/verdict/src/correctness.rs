@@ -6,7 +6,7 @@ use assay_crds::{
 };
 use assay_report::{Answer, Report, hardware::Validity};
 
-use crate::{belief::Believed, limits};
+use crate::{limits, validity::ValidResult};
 
 /// Wrong results first, then hardware faults.
 pub fn failures(report: &Report) -> Vec<Outcome> {
@@ -24,8 +24,8 @@ pub fn failures(report: &Report) -> Vec<Outcome> {
 }
 
 /// A budget on a correctness benchmark bounds an error, so a miss is a wrong result and no slowdown.
-pub fn missed_budgets(budgets: &[Budget], believed: &[Believed<'_>]) -> Vec<Outcome> {
-    let of_correctness: Vec<Believed<'_>> = believed.iter().filter(|one| !one.is_speed()).copied().collect();
+pub fn missed_budgets(budgets: &[Budget], valid: &[ValidResult<'_>]) -> Vec<Outcome> {
+    let of_correctness: Vec<ValidResult<'_>> = valid.iter().filter(|one| !one.is_speed()).copied().collect();
     let checks = budgets.iter().flat_map(|budget| limits::budget_checks(budget, &of_correctness)).flatten();
     let missed = checks.filter(|check| !check.passed);
     missed.map(|check| Outcome { reason: Reason::WrongResult, ..limits::missed(&check) }).collect()

@@ -3,16 +3,16 @@
 use assay_crds::outcome::{Check, Figure};
 use assay_report::{Finite, quantile};
 
-use crate::{belief::Believed, limits::largest};
+use crate::{limits::largest, validity::ValidResult};
 
 /// As many as a status or a report holds.
 const MAX_FIGURES: usize = 64;
 
 /// The figures of a node's speed benchmarks, in the order of the plan.
-pub fn node_figures(believed: &[Believed<'_>], checks: &[Check]) -> Vec<Figure> {
-    let each_series = believed.iter().filter(|believed| believed.is_speed()).flat_map(|believed| {
-        believed.series.iter().filter_map(|series| {
-            let (benchmark, variant) = (believed.benchmark.name.as_str(), &series.dimensions.variant);
+pub fn node_figures(valid: &[ValidResult<'_>], checks: &[Check]) -> Vec<Figure> {
+    let each_series = valid.iter().filter(|valid| valid.is_speed()).flat_map(|valid| {
+        valid.series.iter().filter_map(|series| {
+            let (benchmark, variant) = (valid.benchmark.name.as_str(), &series.dimensions.variant);
             let median = largest(series)?.summarize()?.median;
             let judged = checks.iter().any(|check| {
                 check.benchmark == benchmark

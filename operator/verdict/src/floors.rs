@@ -7,9 +7,9 @@ use assay_report::{
 };
 
 use crate::{
-    belief::Believed,
     key::check_name,
     limits::{hold, largest},
+    validity::ValidResult,
 };
 
 const SHARE_OF_RATED: f64 = 0.55;
@@ -22,31 +22,31 @@ const RATED_GEMM: [(&str, f64); 4] = [
 ];
 
 /// The check of each series that has a floor and to which no budget gave a minimum, or why its miss decides nothing.
-pub fn checks(believed: &Believed<'_>, budgeted: &[Check]) -> Vec<Result<Check, Outcome>> {
-    let name = believed.benchmark.name.as_str();
+pub fn checks(valid: &ValidResult<'_>, budgeted: &[Check]) -> Vec<Result<Check, Outcome>> {
+    let name = valid.benchmark.name.as_str();
     let overridden = |series: &Series| {
         let mut minimums = budgeted.iter().filter(|check| check.min.is_some() && check.benchmark == name);
         minimums.any(|check| check.metric == series.metric.name && check.dimensions == series.dimensions)
     };
     let check = |series: &Series| {
-        let bounds = [Some(floor(believed, series)?), None];
+        let bounds = [Some(floor(valid, series)?), None];
         hold(CheckKind::Floor, name, series, largest(series)?, Statistic::Median, bounds)
     };
     let weigh = |check: Check| match check.passed {
         true => Ok(check),
-        false => unless_capped(believed, unless_crowded(believed, check)?),
+        false => unless_capped(valid, unless_crowded(valid, check)?),
     };
-    believed.series.iter().filter(|series| !overridden(series)).filter_map(check).map(weigh).collect()
+    valid.series.iter().filter(|series| !overridden(series)).filter_map(check).map(weigh).collect()
 }
 
-fn gpu<'a>(believed: &Believed<'a>, dimensions: &Dimensions) -> Option<&'a Gpu> {
-    believed.report.environment.gpus.iter().find(|gpu| Some(gpu.index) == dimensions.gpu)
+fn gpu<'a>(valid: &ValidResult<'a>, dimensions: &Dimensions) -> Option<&'a Gpu> {
+    valid.report.environment.gpus.iter().find(|gpu| Some(gpu.index) == dimensions.gpu)
 }
 
 /// The lowest median that a healthy GPU gives for this series, in the series' unit, where one is known.
-fn floor(believed: &Believed<'_>, series: &Series) -> Option<Finite> {
-    let Believed { report, benchmark, .. } = believed;
-    let gpu = gpu(believed, &series.dimensions)?;
+fn floor(valid: &ValidResult<'_>, series: &Series) -> Option<Finite> {
+    let ValidResult { report, benchmark, .. } = valid;
+    let gpu = gpu(valid, &series.dimensions)?;
     let is_whole =
         gpu.mig_profile.is_none() && report.plan.allocation.unwrap_or_default().sharing == Sharing::Exclusive;
     if !is_whole || report.backend != Some(Backend::Device) {
@@ -70,8 +70,8 @@ fn rated_gemm(gpu: &Gpu, gemm: &Gemm) -> Option<f64> {
 }
 
 /// A floor that a GPU missed while others used it says nothing of the GPU.
-fn unless_crowded(believed: &Believed<'_>, missed: Check) -> Result<Check, Outcome> {
-    let is_crowded = believed.report.hardware.as_ref().zip(missed.dimensions.gpu).is_some_and(|(record, gpu)| {
+fn unless_crowded(valid: &ValidResult<'_>, missed: Check) -> Result<Check, Outcome> {
+    let is_crowded = valid.report.hardware.as_ref().zip(missed.dimensions.gpu).is_some_and(|(record, gpu)| {
         record.before.gpu(gpu).is_some_and(|state| state.is_in_use())
             || record.after.gpu(gpu).is_some_and(|state| state.processes > Some(0))
     });
@@ -86,8 +86,8 @@ fn unless_crowded(believed: &Believed<'_>, missed: Check) -> Result<Check, Outco
 
 /// The GEMM rating holds at the card's default power limit, and speed falls no faster than a lowered limit does. Only
 /// the user knows whether that limit is meant, so a miss that it explains neither fails nor passes.
-fn unless_capped(believed: &Believed<'_>, missed: Check) -> Result<Check, Outcome> {
-    let gpu = gpu(believed, &missed.dimensions).filter(|_| matches!(believed.benchmark.kind, Kind::Gemm(_)));
+fn unless_capped(valid: &ValidResult<'_>, missed: Check) -> Result<Check, Outcome> {
+    let gpu = gpu(valid, &missed.dimensions).filter(|_| matches!(valid.benchmark.kind, Kind::Gemm(_)));
     let limits = gpu.and_then(|gpu| gpu.power_limit_watts.zip(gpu.default_power_limit_watts));
     let (Some((limit, default)), Some(floor)) = (limits.filter(|(limit, default)| limit < default), missed.min) else {
         return Ok(missed);
@@ -130,7 +130,7 @@ mod tests {
         let report: Report = serde_json::from_value(report).unwrap();
         let benchmark = &report.plan.benchmarks[0];
         let series = json!({"metric": benchmark.kind.metrics()[0], "gpu": 0, "variant": variant, "points": []});
-        floor(&Believed { report: &report, benchmark, series: &[] }, &serde_json::from_value(series).unwrap())
+        floor(&ValidResult { report: &report, benchmark, series: &[] }, &serde_json::from_value(series).unwrap())
             .map(Finite::get)
     }
 

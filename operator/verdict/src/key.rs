@@ -7,7 +7,7 @@ use assay_report::{
 };
 use serde_json::Value;
 
-use crate::belief::Believed;
+use crate::validity::ValidResult;
 
 /// A key as messages and tables name it: `nccl busBandwidth all_reduce float in place at 1 GiB`.
 pub fn key_name(benchmark: &str, metric: &str, dimensions: &Dimensions, size: Option<u64>) -> String {
@@ -89,7 +89,7 @@ pub fn work(benchmark: &Benchmark) -> Value {
 }
 
 /// What did the work, such as `8 x NVIDIA H100`; `None` for output that does not say.
-pub fn hardware(one: &Believed<'_>) -> Option<String> {
+pub fn hardware(one: &ValidResult<'_>) -> Option<String> {
     let (gpus, execution) = (&one.report.environment.gpus, one.execution());
     if one.report.backend == Some(Backend::Fallback) {
         return Some("the CPU".to_owned());

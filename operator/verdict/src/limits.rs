@@ -6,7 +6,7 @@ use assay_crds::{
 };
 use assay_report::{Finite, Metric, Point, Quantity, Series, Statistic, plan::Benchmark};
 
-use crate::{belief::Believed, key::check_name};
+use crate::{key::check_name, validity::ValidResult};
 
 /// Finds, before anything is measured, a budget that could match no measurement of these benchmarks.
 pub fn check_budgets_apply(budgets: &[Budget], benchmarks: &[Benchmark]) -> Result<(), String> {
@@ -53,7 +53,7 @@ pub fn largest(series: &Series) -> Option<&Point> {
 }
 
 /// One check for each series that the budget covers, or why some of them cannot be checked.
-pub fn budget_checks(budget: &Budget, believed: &[Believed<'_>]) -> Vec<Result<Check, Outcome>> {
+pub fn budget_checks(budget: &Budget, valid: &[ValidResult<'_>]) -> Vec<Result<Check, Outcome>> {
     let unmatched = |cause: &str| {
         let message = format!("the budget on {} {} was not checked: {cause}", budget.benchmark, budget.metric);
         Outcome::no_verdict(Reason::BudgetUnmatched, message)
@@ -68,8 +68,8 @@ pub fn budget_checks(budget: &Budget, believed: &[Believed<'_>]) -> Vec<Result<C
             .and_then(|point| hold(CheckKind::Budget, &budget.benchmark, series, point, budget.statistic, [min, max]))
             .ok_or_else(|| unmatched("nothing was measured at its size"))
     };
-    let own = believed.iter().filter(|believed| *budget.benchmark == believed.benchmark.name);
-    let covered = own.flat_map(|believed| believed.series).filter(|series| {
+    let own = valid.iter().filter(|valid| *budget.benchmark == valid.benchmark.name);
+    let covered = own.flat_map(|valid| valid.series).filter(|series| {
         series.metric.name == budget.metric && (budget.variant.is_none() || budget.variant == series.dimensions.variant)
     });
     let checks: Vec<Result<Check, Outcome>> = covered.map(check).collect();

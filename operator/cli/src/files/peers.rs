@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use assay_crds::criteria::Outliers;
 use assay_report::Text;
-use assay_verdict::Fleet;
+use assay_verdict::PeerGroups;
 
 use super::input::Input;
 use crate::results::Node;
 
 #[derive(Default)]
 pub struct Peers {
-    all: Fleet,
-    distinct: Fleet,
+    all: PeerGroups,
+    distinct: PeerGroups,
     /// The first file with each fingerprint.
     first: HashMap<u64, Text>,
     /// For each copy, the file that it is a copy of.

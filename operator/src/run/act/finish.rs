@@ -102,7 +102,7 @@ async fn record_verdict(context: &Context, run: &BenchmarkRun, target: &Target) 
         scoring: run.spec.criteria.scoring.as_ref(),
         evidence: evidence.as_ref(),
     };
-    let mut verdict = NodeVerdict::new(&node.name, assay_verdict::remember(previous, &measurement));
+    let mut verdict = NodeVerdict::new(&node.name, assay_verdict::record_measurement(previous, &measurement));
     let (api_version, kind, name, uid) = ("v1".into(), "Node".into(), node.name.clone(), node.uid.clone());
     verdict.metadata.owner_references =
         Some(vec![OwnerReference { api_version, kind, name, uid, ..OwnerReference::default() }]);

@@ -13,7 +13,7 @@ use assay_verdict::Standing;
 #[derive(Default)]
 pub struct Pool {
     nodes: HashSet<String>,
-    peers: assay_verdict::Fleet,
+    peers: assay_verdict::PeerGroups,
     calibration: Option<Calibration>,
 }
 

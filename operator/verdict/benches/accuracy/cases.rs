@@ -19,7 +19,7 @@ pub struct Case {
 
 enum Model {
     Pairs(Comparison),
-    Fleet { shape: Shape, nodes: usize, slow: usize },
+    PeerGroups { shape: Shape, nodes: usize, slow: usize },
 }
 
 /// In percent of the runs.
@@ -68,7 +68,7 @@ pub fn all() -> Vec<Case> {
                     name: format!("fleet of {nodes} x {}: {what}", shape.name),
                     runs,
                     aim,
-                    model: Model::Fleet { shape, nodes, slow },
+                    model: Model::PeerGroups { shape, nodes, slow },
                 }
             },
         )
@@ -85,7 +85,7 @@ impl Case {
                 let mut steps = pairs::steps();
                 (0..runs).map(|_| comparison.run(&mut steps, &mut random)).collect()
             }
-            Model::Fleet { shape, nodes, slow } => {
+            Model::PeerGroups { shape, nodes, slow } => {
                 let mut report = shape.report();
                 (0..runs).map(|_| shape.run(nodes, slow, &mut report, &mut random)).collect()
             }

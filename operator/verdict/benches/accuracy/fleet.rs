@@ -5,7 +5,7 @@ use assay_crds::{
     outcome::{Outcome, Reason, Verdict},
 };
 use assay_report::{Finite, Report};
-use assay_verdict::Fleet;
+use assay_verdict::PeerGroups;
 use serde_json::{Value, json};
 
 use super::random::Random;
@@ -43,7 +43,7 @@ impl Shape {
 
     /// The first `slow` nodes are 20% slow in one metric. With none, the run's verdict; else the first node's.
     pub fn run(self, nodes: usize, slow: usize, report: &mut Report, random: &mut Random) -> Verdict {
-        let mut fleet = Fleet::default();
+        let mut fleet = PeerGroups::default();
         for node in 0..nodes {
             for (benchmark, result) in report.results.iter_mut().enumerate() {
                 let (level, shared) =

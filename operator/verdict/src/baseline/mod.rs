@@ -15,17 +15,17 @@ use assay_report::{Better, Dimensions, Label, Metric, Series, Statistic, Summary
 
 use crate::{
     Judgement,
-    belief::{Believed, believe_all},
     change::{self, Test},
     correctness, judge_node,
     key::{self, Tier, key_name},
     statistics::{Estimate, log_ratio, reach},
+    validity::{ValidResult, validate_all},
 };
 
 /// With fewer samples the 99th percentile is the maximum, and one stall would decide.
 const LEAST_SAMPLES_FOR_P99: u32 = 100;
 
-type Keyed<'a> = BTreeMap<(&'a str, &'a Label, &'a Dimensions), (Believed<'a>, &'a Series)>;
+type Keyed<'a> = BTreeMap<(&'a str, &'a Label, &'a Dimensions), (ValidResult<'a>, &'a Series)>;
 
 /// Judges `now` by `criteria`, and against the same node's evidence in the baseline run, if it has any.
 /// `nodes` is how many nodes the run has: they share one run's risk of a false alarm.
@@ -63,11 +63,11 @@ fn changes(
     let unusable = |doubt: Outcome| no_baseline(&format!("in the baseline run, {}", doubt.message));
     before.reports().flat_map(correctness::failures).next().map_or(Ok(()), |failure| Err(unusable(failure)))?;
     fairness::check(baseline.factor, before, now)?;
-    let then: Vec<Believed<'_>> = believe_all(before.reports()).collect::<Result<_, _>>().map_err(unusable)?;
+    let then: Vec<ValidResult<'_>> = validate_all(before.reports()).collect::<Result<_, _>>().map_err(unusable)?;
 
     // A benchmark that is in doubt now is the node's own doubt, and must not hide a regression in another.
-    let since: Vec<Believed<'_>> = believe_all(now.reports()).flatten().collect();
-    let in_doubt = believe_all(now.reports()).any(|one| one.is_err());
+    let since: Vec<ValidResult<'_>> = validate_all(now.reports()).flatten().collect();
+    let in_doubt = validate_all(now.reports()).any(|one| one.is_err());
     let (mut then, since) = (keyed(&then), keyed(&since));
     let chances = nodes.max(1) * since.len();
     let mut changed = Vec::new();
@@ -83,8 +83,8 @@ fn changes(
     Ok(change::settle(changed))
 }
 
-fn keyed<'a>(believed: &[Believed<'a>]) -> Keyed<'a> {
-    let each = believed.iter().filter(|one| one.is_speed()).flat_map(|one| {
+fn keyed<'a>(valid: &[ValidResult<'a>]) -> Keyed<'a> {
+    let each = valid.iter().filter(|one| one.is_speed()).flat_map(|one| {
         one.series
             .iter()
             .map(|series| ((one.benchmark.name.as_str(), &series.metric.name, &series.dimensions), (*one, series)))
@@ -92,14 +92,14 @@ fn keyed<'a>(believed: &[Believed<'a>]) -> Keyed<'a> {
     each.collect()
 }
 
-fn keys_differ(one: &Believed<'_>, series: &Series, size: Option<u64>) -> Outcome {
+fn keys_differ(one: &ValidResult<'_>, series: &Series, size: Option<u64>) -> Outcome {
     let name = key_name(&one.benchmark.name, &series.metric.name, &series.dimensions, size);
     Outcome::no_verdict(Reason::KeysDiffer, format!("{name} was measured in only one of the run and its baseline."))
 }
 
 /// The medians, and for a latency the 99th percentiles too.
 fn compare_series(
-    one: &Believed<'_>,
+    one: &ValidResult<'_>,
     sides: [&Series; 2],
     tolerance: &Tolerances,
     chances: usize,

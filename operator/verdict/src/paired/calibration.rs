@@ -9,9 +9,9 @@ use sha2::{Digest, Sha256};
 
 use super::{pairs::Pairs, tracks::Track};
 use crate::{
-    belief::Believed,
     key::{self, Tier},
     statistics::{center_and_spread, coefficient_of_variation},
+    validity::ValidResult,
 };
 
 /// Names the work and how it is sampled. The number of launches, the images and the variables are no part of it.
@@ -29,13 +29,13 @@ fn experiment(pairs: &[Pairs<'_>]) -> Label {
     format!("sha256:{}", hex::encode(Sha256::digest(Value::from_iter(each).to_string()))).into()
 }
 
-fn hardware(one: &Believed<'_>) -> Label {
+fn hardware(one: &ValidResult<'_>) -> Label {
     key::hardware(one).unwrap_or_else(|| "unknown".to_owned()).into()
 }
 
 /// For each collective and tier: twice a coefficient of variation that hardly any of its keys exceeds.
 pub fn derive(pairs: &[Pairs<'_>], tracks: &[Track<'_>]) -> Calibration {
-    let mut groups: BTreeMap<_, (Believed<'_>, [Vec<f64>; 3])> = BTreeMap::new();
+    let mut groups: BTreeMap<_, (ValidResult<'_>, [Vec<f64>; 3])> = BTreeMap::new();
     for track in tracks {
         for (tier, key) in track.keys.iter().filter_map(|key| Some((key.role.ok()?, key))) {
             let group = (track.of.benchmark.name.as_str(), &track.metric.name, &track.dimensions.variant);

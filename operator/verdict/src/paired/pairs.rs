@@ -13,10 +13,10 @@ use assay_report::{
 };
 
 use crate::{
-    belief::{Believed, believe},
     correctness,
     judgement::first_of,
     key,
+    validity::{ValidResult, validate},
 };
 
 const LEAST_PAIRS: usize = 3;
@@ -25,7 +25,7 @@ const LEAST_PAIRS: usize = 3;
 #[derive(Clone, Copy)]
 pub struct Launched<'a> {
     pub step: &'a Step,
-    pub believed: Believed<'a>,
+    pub valid: ValidResult<'a>,
 }
 
 /// One benchmark's whole pairs, each as reference and candidate. There are at least three.
@@ -50,8 +50,8 @@ pub fn wrong_results(compare: &Compare, budgets: &[Budget], steps: &[Step]) -> O
     let failures = steps.iter().flat_map(|step| {
         let report = &step.report;
         let of_correctness = report.plan.benchmarks.iter().filter(|one| one.kind.sensitivity() != Sensitivity::Speed);
-        let believed: Vec<Believed<'_>> = of_correctness.filter_map(|one| believe(report, one).ok()?).collect();
-        let all = correctness::failures(report).into_iter().chain(correctness::missed_budgets(budgets, &believed));
+        let valid: Vec<ValidResult<'_>> = of_correctness.filter_map(|one| validate(report, one).ok()?).collect();
+        let all = correctness::failures(report).into_iter().chain(correctness::missed_budgets(budgets, &valid));
         all.map(move |one| (step, one))
     });
     let (of_reference, others): (Vec<_>, Vec<_>) = failures.partition(|(step, failure)| {
@@ -78,9 +78,9 @@ pub fn pair_up<'a>(compare: &Compare, steps: &'a [Step], warnings: &mut Vec<Text
         let Launch { side, repeat } = step.report.plan.launch.ok_or_else(misplaced)?;
         let mut doubt = None;
         for benchmark in &step.report.plan.benchmarks {
-            let slot = believe(&step.report, benchmark).map_err(|doubt| in_launch(step, doubt));
+            let slot = validate(&step.report, benchmark).map_err(|doubt| in_launch(step, doubt));
             doubt = doubt.or_else(|| slot.as_ref().err().cloned());
-            let slot = slot.map(|believed| believed.map(|believed| Launched { step, believed }));
+            let slot = slot.map(|valid| valid.map(|valid| Launched { step, valid }));
             if slots.entry(&benchmark.name).or_default()[side as usize].insert(repeat, slot).is_some() {
                 return Err(misplaced());
             }
@@ -140,14 +140,14 @@ fn whole_pairs<'a>(
 
 impl<'a> Pairs<'a> {
     /// The first launch of the candidate.
-    pub fn first(&self) -> Believed<'a> {
-        self.0[0][1].believed
+    pub fn first(&self) -> ValidResult<'a> {
+        self.0[0][1].valid
     }
 
     /// Whether the sides ran the same thing with the same variables.
     pub fn are_identical(&self, compare: &Compare) -> bool {
         let [reference, candidate] = [Side::Reference, Side::Candidate].map(|side| {
-            let mut env = match &self.0[0][side as usize].believed.benchmark.kind {
+            let mut env = match &self.0[0][side as usize].valid.benchmark.kind {
                 Kind::Command(command) => command.env.clone(),
                 _ => compare.overrides(side).env.clone(),
             };
@@ -164,7 +164,7 @@ impl<'a> Pairs<'a> {
     pub fn unknown_transport(&self) -> Option<Text> {
         let benchmark = self.first().benchmark;
         let is_nccl = matches!(&benchmark.kind, Kind::Command(command) if command.format == Format::NcclTests);
-        let mut launches = self.0.iter().flatten().map(|launched| launched.believed.execution());
+        let mut launches = self.0.iter().flatten().map(|launched| launched.valid.execution());
         (is_nccl && launches.any(|run| run.is_none_or(|run| run.transports.is_empty()))).then(|| {
             let name = &benchmark.name;
             format!(
@@ -177,11 +177,11 @@ impl<'a> Pairs<'a> {
     /// Refuses launches that did different work. What a launch does not say of itself cannot differ.
     pub fn check_alike(&self) -> Result<(), Outcome> {
         let mut seen: BTreeMap<&str, (String, &Step)> = BTreeMap::new();
-        for Launched { step, believed } in self.0.iter().flatten() {
-            for (fact, value) in facts(believed).into_iter().filter_map(|(fact, value)| Some((fact, value?))) {
+        for Launched { step, valid } in self.0.iter().flatten() {
+            for (fact, value) in facts(valid).into_iter().filter_map(|(fact, value)| Some((fact, value?))) {
                 let (first, earlier) = seen.entry(fact).or_insert_with(|| (value.clone(), step));
                 if *first != value {
-                    let (name, earlier, later) = (&believed.benchmark.name, launch_name(earlier), launch_name(step));
+                    let (name, earlier, later) = (&valid.benchmark.name, launch_name(earlier), launch_name(step));
                     let message = format!(
                         "{name} differs in {fact}: {first} in {earlier}, {value} in {later}. Run both sides alike."
                     );
@@ -193,7 +193,7 @@ impl<'a> Pairs<'a> {
     }
 }
 
-fn facts(one: &Believed<'_>) -> [(&'static str, Option<String>); 7] {
+fn facts(one: &ValidResult<'_>) -> [(&'static str, Option<String>); 7] {
     let execution = one.execution();
     let transports = execution.map(|run| run.transports.iter().map(|name| &**name).collect::<Vec<&str>>().join(", "));
     [

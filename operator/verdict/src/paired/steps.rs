@@ -9,7 +9,7 @@ use assay_report::{
     plan::{Benchmark, Kind, Launch, Mount, Plan, Side, Variable, VariableSource},
 };
 
-use crate::{belief::believe_all, correctness};
+use crate::{correctness, validity::validate_all};
 
 const MAX_STEPS: usize = 32;
 const MAX_VARIABLES: usize = 32;
@@ -85,7 +85,7 @@ fn launch(overrides: &Overrides, plan: &Plan) -> Result<Vec<PodStep>, String> {
 pub fn fold_steps(steps: &mut Vec<Step>) {
     let mut troubled = 0..KEPT_TROUBLED;
     let went_wrong =
-        |report: &Report| !correctness::failures(report).is_empty() || believe_all([report]).any(|one| one.is_err());
+        |report: &Report| !correctness::failures(report).is_empty() || validate_all([report]).any(|one| one.is_err());
     steps.retain(|Step { report, .. }| {
         report.plan.launch.is_none_or(|launch| launch.repeat == 1) || (went_wrong(report) && troubled.next().is_some())
     });

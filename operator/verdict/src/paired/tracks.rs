@@ -10,15 +10,15 @@ use assay_report::{Dimensions, Finite, Label, Measured, Metric, Point, Report, S
 
 use super::pairs::{Pairs, launch_name};
 use crate::{
-    belief::Believed,
     key::{self, Tier, key_name},
     statistics::median,
+    validity::ValidResult,
 };
 
 /// One series through all launches.
 pub struct Track<'a> {
     /// The benchmark, as the candidate first ran it.
-    pub of: Believed<'a>,
+    pub of: ValidResult<'a>,
     pub metric: &'a Metric,
     pub dimensions: &'a Dimensions,
     pub keys: Vec<Key>,
@@ -39,7 +39,7 @@ pub fn follow<'a>(pairs: &Pairs<'a>, skip: &[Skip]) -> Result<Vec<Track<'a>>, Ou
     let mut found: BTreeMap<(&Label, &Label, &Dimensions), (&Metric, Sizes)> = BTreeMap::new();
     for (index, pair) in pairs.0.iter().enumerate() {
         for (side, Series { metric, dimensions, points }) in
-            (0..2).flat_map(|side| pair[side].believed.series.iter().map(move |series| (side, series)))
+            (0..2).flat_map(|side| pair[side].valid.series.iter().map(move |series| (side, series)))
         {
             let (_, sizes) = found.entry((&metric.name, &metric.unit, dimensions)).or_insert((metric, Sizes::new()));
             for point in points {
@@ -133,7 +133,7 @@ impl Key {
 }
 
 /// One benchmark's candidate launches as one report, for budgets, floors and the score.
-pub fn candidate_report(first: Believed<'_>, tracks: &[Track<'_>]) -> Report {
+pub fn candidate_report(first: ValidResult<'_>, tracks: &[Track<'_>]) -> Report {
     let series = tracks.iter().map(|track| Series {
         metric: track.metric.clone(),
         dimensions: track.dimensions.clone(),

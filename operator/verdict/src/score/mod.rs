@@ -9,8 +9,8 @@ use assay_crds::{
 use assay_report::{Better, Dimensions, Finite, Label, Metric, Quantity, Series, Summary, plan::Benchmark};
 
 use crate::{
-    belief::Believed,
     limits::{in_unit_of, largest, planned_metric},
+    validity::ValidResult,
 };
 
 /// A part's score, observed value and target.
@@ -51,7 +51,7 @@ fn target(metric: Metric, better: Better, target: &Quantity) -> Result<(Metric, 
 }
 
 /// A target that matches no measurement gives no verdict: leaving its part out would raise the total.
-pub fn scorecard(scoring: &Scoring, believed: &[Believed<'_>]) -> Result<Scorecard, Outcome> {
+pub fn scorecard(scoring: &Scoring, valid: &[ValidResult<'_>]) -> Result<Scorecard, Outcome> {
     let unmatched = |cause: String| Outcome::no_verdict(Reason::TargetUnmatched, format!("no score: {cause}"));
     let part = |name: &str, weight: Finite, part: Option<Result<Part, String>>| {
         let score = |part: Part| match part.map(Finite::new) {
@@ -63,17 +63,13 @@ pub fn scorecard(scoring: &Scoring, believed: &[Believed<'_>]) -> Result<Scoreca
     let weights = &scoring.weights;
     let card = Scorecard {
         total: Finite::ZERO,
-        correctness: part("correctness", weights.correctness, correctness(believed).map(Ok))?,
-        stability: part(
-            "stability",
-            weights.stability,
-            scoring.stability.as_ref().map(|aim| stability(aim, believed)),
-        )?,
-        slo: part("slo", weights.slo, scoring.slo.as_ref().map(|aim| slo(aim, believed)))?,
+        correctness: part("correctness", weights.correctness, correctness(valid).map(Ok))?,
+        stability: part("stability", weights.stability, scoring.stability.as_ref().map(|aim| stability(aim, valid)))?,
+        slo: part("slo", weights.slo, scoring.slo.as_ref().map(|aim| slo(aim, valid)))?,
         throughput: part(
             "throughput",
             weights.throughput,
-            scoring.throughput.as_ref().map(|aim| throughput(aim, believed)),
+            scoring.throughput.as_ref().map(|aim| throughput(aim, valid)),
         )?,
     };
     let weight: f64 = card.parts().map(|(_, part)| part.weight.get()).sum();
@@ -86,8 +82,8 @@ pub fn scorecard(scoring: &Scoring, believed: &[Believed<'_>]) -> Result<Scoreca
 }
 
 /// Answers with a gate of 0 are counts, which are right or fail the node; among the others they would only dilute.
-fn correctness(believed: &[Believed<'_>]) -> Option<Part> {
-    let mut answers = believed.iter().flat_map(|one| one.answers()).peekable();
+fn correctness(valid: &[ValidResult<'_>]) -> Option<Part> {
+    let mut answers = valid.iter().flat_map(|one| one.answers()).peekable();
     answers.peek()?;
     let shares = answers
         .filter(|answer| answer.gate > Finite::ZERO)
@@ -97,10 +93,10 @@ fn correctness(believed: &[Believed<'_>]) -> Option<Part> {
     Some([(1.0 - rms).max(0.0), rms, 1.0])
 }
 
-fn stability(aim: &StabilityTarget, believed: &[Believed<'_>]) -> Result<Part, String> {
+fn stability(aim: &StabilityTarget, valid: &[ValidResult<'_>]) -> Result<Part, String> {
     let counts =
-        |one: &&Believed<'_>| aim.benchmark.as_ref().map_or(one.is_speed(), |name| **name == one.benchmark.name);
-    let headline = believed.iter().filter(counts).flat_map(|one| {
+        |one: &&ValidResult<'_>| aim.benchmark.as_ref().map_or(one.is_speed(), |name| **name == one.benchmark.name);
+    let headline = valid.iter().filter(counts).flat_map(|one| {
         let metric = one.benchmark.kind.metrics().into_iter().next().map(|metric| metric.name).unwrap_or_default();
         summaries(one, metric, None)
     });
@@ -110,18 +106,18 @@ fn stability(aim: &StabilityTarget, believed: &[Believed<'_>]) -> Result<Part, S
     Ok([1.0 / (1.0 + cv / aim.cv.share()), cv, aim.cv.share()])
 }
 
-fn slo(aim: &SloTarget, believed: &[Believed<'_>]) -> Result<Part, String> {
-    let one = named(believed, &aim.benchmark)?;
+fn slo(aim: &SloTarget, valid: &[ValidResult<'_>]) -> Result<Part, String> {
+    let one = named(valid, &aim.benchmark)?;
     let (metric, target) = slo_target(aim, std::slice::from_ref(one.benchmark))?;
     let p99 =
         summaries(one, metric.name, aim.variant.as_ref()).map(|(_, summary)| summary.p99).max().ok_or(NO_MATCH)?;
-    let mut violations = believed.iter().flat_map(|one| summaries(one, "orderViolations".into(), None));
+    let mut violations = valid.iter().flat_map(|one| summaries(one, "orderViolations".into(), None));
     let ordered = violations.all(|(_, summary)| summary.max <= Finite::ZERO);
     Ok([if ordered { target / p99.get().max(target) } else { 0.0 }, p99.get(), target])
 }
 
-fn throughput(aim: &ThroughputTarget, believed: &[Believed<'_>]) -> Result<Part, String> {
-    let one = named(believed, &aim.benchmark)?;
+fn throughput(aim: &ThroughputTarget, valid: &[ValidResult<'_>]) -> Result<Part, String> {
+    let one = named(valid, &aim.benchmark)?;
     let (metric, target) = throughput_target(aim, std::slice::from_ref(one.benchmark))?;
     // Each case is summed over the GPUs, of which a pair's figure counts for the first.
     let mut cases: BTreeMap<Dimensions, BTreeMap<Option<u16>, f64>> = BTreeMap::new();
@@ -139,12 +135,12 @@ fn throughput(aim: &ThroughputTarget, believed: &[Believed<'_>]) -> Result<Part,
 
 const NO_MATCH: &str = "it matches no measurement on this node";
 
-fn named<'a, 'b>(believed: &'b [Believed<'a>], name: &str) -> Result<&'b Believed<'a>, &'static str> {
-    believed.iter().find(|one| one.benchmark.name == name).ok_or(NO_MATCH)
+fn named<'a, 'b>(valid: &'b [ValidResult<'a>], name: &str) -> Result<&'b ValidResult<'a>, &'static str> {
+    valid.iter().find(|one| one.benchmark.name == name).ok_or(NO_MATCH)
 }
 
 fn summaries<'a>(
-    one: &Believed<'a>,
+    one: &ValidResult<'a>,
     metric: Label,
     variant: Option<&'a Label>,
 ) -> impl Iterator<Item = (&'a Series, Summary)> + use<'a> {

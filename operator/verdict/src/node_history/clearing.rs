@@ -12,17 +12,18 @@ use assay_report::{
 
 use super::Measurement;
 use crate::{
-    belief::{Believed, believe_all},
-    fleet, judge_node, key,
+    judge_node, key,
     limits::is_within,
+    outliers,
+    validity::{ValidResult, validate_all},
 };
 
 /// It must be later, on as many GPUs and for as long, and must meet the limits that were missed.
 pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
-    let believed: Vec<Believed<'_>> = believe_all(pass.reports()).flatten().collect();
+    let valid: Vec<ValidResult<'_>> = validate_all(pass.reports()).flatten().collect();
     let is_repeated = |benchmark: &Benchmark| {
         let checks = || failure.checks.iter().filter(|check| *check.benchmark == benchmark.name);
-        let mut alike = believed.iter().filter(|again| test(again.benchmark) == test(benchmark));
+        let mut alike = valid.iter().filter(|again| test(again.benchmark) == test(benchmark));
         alike.any(|again| checks().all(|check| meets(again, check)))
     };
     pass.origin.at > failure.origin.at
@@ -41,19 +42,19 @@ fn test(benchmark: &Benchmark) -> Kind {
     kind
 }
 
-fn meets(again: &Believed<'_>, check: &Check) -> bool {
+fn meets(again: &ValidResult<'_>, check: &Check) -> bool {
     observe(again, check).is_some_and(|value| is_within(value, [check.min, check.max]))
 }
 
 /// The value that the check would hold against its limit now.
-fn observe(again: &Believed<'_>, check: &Check) -> Option<Finite> {
+fn observe(again: &ValidResult<'_>, check: &Check) -> Option<Finite> {
     let subject = |dimensions| key::without_route(again.benchmark, dimensions);
     let mut of_metric = again.series.iter().filter(|series| series.metric.name == check.metric);
     let series = of_metric.find(|series| subject(&series.dimensions) == subject(&check.dimensions))?;
     let summary = series.points.iter().find(|point| point.size == check.size)?.summarize()?;
     match check.kind {
         // Peers are compared by a figure of their own.
-        CheckKind::Peers => Finite::new(fleet::figure(series)?.1),
+        CheckKind::Peers => Finite::new(outliers::figure(series)?.1),
         _ => Some(summary.get(check.statistic)),
     }
 }

@@ -11,13 +11,13 @@ use crate::saved;
 
 /// A benchmark that ran to its end on hardware in a known good state.
 #[derive(Clone, Copy)]
-pub struct Believed<'a> {
+pub struct ValidResult<'a> {
     pub report: &'a Report,
     pub benchmark: &'a Benchmark,
     pub series: &'a [Series],
 }
 
-impl<'a> Believed<'a> {
+impl<'a> ValidResult<'a> {
     fn measured(&self) -> Option<&'a Measured> {
         self.report.results.iter().find(|result| *result.name == self.benchmark.name).map(|result| &result.measured)
     }
@@ -40,7 +40,7 @@ impl<'a> Believed<'a> {
 }
 
 /// `Ok(None)` is a benchmark that cannot apply to the node.
-pub fn believe<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Option<Believed<'a>>, Outcome> {
+pub fn validate<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Option<ValidResult<'a>>, Outcome> {
     let name = benchmark.name.as_str();
     let result = report.results.iter().find(|result| result.name == name);
     if let Some(problem) = result.and_then(|result| result.measured.problem.as_ref()) {
@@ -62,18 +62,18 @@ pub fn believe<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Optio
     if let Some(gap) = gap(report, benchmark, result) {
         return Err(not_measured(&gap));
     }
-    let believed = Believed { report, benchmark, series: &result.measured.series };
-    if believed.is_speed() {
+    let valid = ValidResult { report, benchmark, series: &result.measured.series };
+    if valid.is_speed() {
         check_validity(report, result)?;
     }
-    Ok(Some(believed))
+    Ok(Some(valid))
 }
 
 /// Every benchmark of these reports that applies, or why it is not believed.
-pub fn believe_all<'a>(
+pub fn validate_all<'a>(
     reports: impl IntoIterator<Item = &'a Report>,
-) -> impl Iterator<Item = Result<Believed<'a>, Outcome>> {
-    let each = |report: &'a Report| report.plan.benchmarks.iter().map(move |planned| believe(report, planned));
+) -> impl Iterator<Item = Result<ValidResult<'a>, Outcome>> {
+    let each = |report: &'a Report| report.plan.benchmarks.iter().map(move |planned| validate(report, planned));
     reports.into_iter().flat_map(each).filter_map(Result::transpose)
 }
 

@@ -55,7 +55,7 @@ fn record(
         scoring: criteria.scoring.as_ref(),
         evidence: Some(&evidence),
     };
-    remember(previous.cloned(), &measurement)
+    record_measurement(previous.cloned(), &measurement)
 }
 
 fn at_650(report: &mut Value) {

@@ -37,7 +37,7 @@ impl Measurement<'_> {
 }
 
 /// The node's record after a measurement. Measurements may come in any order, and more than once.
-pub fn remember(previous: Option<NodeHealth>, new: &Measurement<'_>) -> NodeHealth {
+pub fn record_measurement(previous: Option<NodeHealth>, new: &Measurement<'_>) -> NodeHealth {
     let own = NodeHealth {
         node_uid: new.node_uid.into(),
         outcome: new.outcome.clone(),

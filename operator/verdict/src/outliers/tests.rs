@@ -28,7 +28,7 @@ fn nodes(speeds: &[f64]) -> Vec<Report> {
 }
 
 fn judge(settings: Value, reports: &[Report]) -> Vec<(Outcome, Standing)> {
-    let (criteria, mut fleet) = (criteria(json!({"outliers": settings})), Fleet::default());
+    let (criteria, mut fleet) = (criteria(json!({"outliers": settings})), PeerGroups::default());
     reports.iter().enumerate().for_each(|(name, report)| fleet.add(&name.to_string(), [report]));
     let standings = fleet.standings(&criteria.outliers);
     let each = reports.iter().enumerate().map(|(name, report)| {

@@ -15,10 +15,10 @@ use cutoff::{Behind, LEAST_PEERS, Value};
 use serde_json::json;
 
 use crate::{
-    belief::{Believed, believe_all},
     correctness,
     key::{self, check_name},
     statistics::median,
+    validity::{ValidResult, validate_all},
 };
 
 /// How many outliers of one node are described.
@@ -26,7 +26,7 @@ const MAX_FINDINGS: usize = 16;
 
 /// The figures of a run's nodes, at 16 bytes each, so that reports can be read one at a time and dropped.
 #[derive(Default)]
-pub struct Fleet {
+pub struct PeerGroups {
     nodes: Vec<String>,
     /// Each distinct hardware and plan, with its number.
     groups: BTreeMap<String, usize>,
@@ -61,7 +61,7 @@ pub struct Standing {
     judged: BTreeSet<(Label, Label)>,
 }
 
-impl Fleet {
+impl PeerGroups {
     /// Takes the believed speeds of one node. A node with a wrong result or a hardware fault is nobody's peer.
     pub fn add<'a>(&mut self, name: &str, reports: impl IntoIterator<Item = &'a Report>) {
         let reports: Vec<&Report> = reports.into_iter().filter(|report| report.plan.launch.is_none()).collect();
@@ -70,7 +70,7 @@ impl Fleet {
         }
         let node = self.nodes.len() as u32;
         self.nodes.push(name.to_owned());
-        for one in believe_all(reports).flatten().filter(Believed::is_speed) {
+        for one in validate_all(reports).flatten().filter(ValidResult::is_speed) {
             let next = self.groups.len();
             let group = *self.groups.entry(peer_group(&one)).or_insert(next);
             one.series
@@ -80,7 +80,7 @@ impl Fleet {
         }
     }
 
-    fn add_series(&mut self, node: u32, group: usize, one: &Believed<'_>, series: &Series) {
+    fn add_series(&mut self, node: u32, group: usize, one: &ValidResult<'_>, series: &Series) {
         let (Series { metric, dimensions, .. }, Some((size, value))) = (series, figure(series)) else { return };
         let shared =
             Dimensions { gpu: dimensions.peer.and(dimensions.gpu), ..key::without_route(one.benchmark, dimensions) };
@@ -152,7 +152,7 @@ impl Standing {
 }
 
 /// What peers share.
-fn peer_group(one: &Believed<'_>) -> String {
+fn peer_group(one: &ValidResult<'_>) -> String {
     let (plan, execution) = (&one.report.plan, one.execution());
     let power = one.report.environment.gpus.iter().filter_map(|gpu| gpu.power_limit_watts).max();
     let launch = execution.map(|run| (run.ranks, run.hosts));

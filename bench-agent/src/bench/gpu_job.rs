@@ -8,14 +8,14 @@ use crossbeam_utils::sync::WaitGroup;
 use super::{job::Job, sampler::Sampler};
 use crate::{Result, worker::Event};
 
-pub struct Lane<'a> {
+pub struct GpuJob<'a> {
     pub job: &'a Job<'a>,
     pub gpu: Option<u16>,
     turns: usize,
     start_line: Cell<Option<WaitGroup>>,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> GpuJob<'a> {
     /// It takes one of `turns` equal shares of the benchmark's time, and samples once all on its `start_line` are ready.
     pub fn new(job: &'a Job<'a>, gpu: Option<u16>, turns: usize, start_line: Option<WaitGroup>) -> Self {
         Self { job, gpu, turns, start_line: Cell::new(start_line) }
@@ -67,7 +67,7 @@ impl<'a> Lane<'a> {
         copied
     }
 
-    /// Waits until the other GPUs are ready too. The lane's time is divided among `measurements`.
+    /// Waits until the other GPUs are ready too. Its time is divided among `measurements`.
     pub fn sampler(&self, measurements: usize) -> Sampler {
         if let Some(start_line) = self.start_line.take() {
             // A GPU that only waits for a hung one must not be blamed with it.
