@@ -20,7 +20,8 @@ use settings::Settings;
 async fn main() -> anyhow::Result<()> {
     let settings = Settings::parse();
     settings.logging.install();
-    let (operator, election) = Operator::connect(settings.leadership.clone()).await?;
+    let (operator, election) =
+        Operator::connect(settings.leadership.clone(), &settings.runs.trusted_namespaces).await?;
     let listener = tokio::net::TcpListener::bind(settings.listen)
         .await
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", settings.listen))?;

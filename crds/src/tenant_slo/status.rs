@@ -86,6 +86,7 @@ pub enum Reason {
     InvalidSelector,
     InvalidLabel,
     RuleTooLarge,
+    LimitExceeded,
     RuleRejected,
     #[serde(rename = "PrometheusRuleCRDMissing")]
     RuleCrdMissing,

@@ -15,7 +15,8 @@ pub struct Refusal {
 }
 
 impl Refusal {
-    pub(crate) fn new(reason: Reason, field: impl Display, cause: impl Display) -> Self {
+    /// `field` is a path, such as `spec.objectives`.
+    pub fn new(reason: Reason, field: impl Display, cause: impl Display) -> Self {
         Self { reason, field: field.to_string(), cause: cause.to_string() }
     }
 

@@ -17,7 +17,7 @@ pub struct Settings {
 
     /// Put every PrometheusRule in this namespace, instead of beside its TenantSLO.
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
-    pub(crate) rule_namespace: Option<String>,
+    pub rule_namespace: Option<String>,
 
     /// The only alert labels that tenants may set, separated by commas. Any, if not given.
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]

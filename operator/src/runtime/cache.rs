@@ -7,21 +7,28 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use futures::{Stream, StreamExt, channel::mpsc};
+use futures::{Stream, channel::mpsc};
 use kube::{
     Resource, ResourceExt,
+    api::ObjectMeta,
     runtime::watcher::{self, Event},
 };
 use tokio::sync::watch;
 
 use super::{
     Operator,
-    watch::{Need, Watched},
+    read::Keep,
+    watch::{Change, Quota, Watch, Watched},
 };
 
 /// What the operator keeps of an object.
 pub trait View: PartialEq + Send + Sync + Sized + 'static {
     type Source: Watched;
+
+    /// The fields that [`View::of`] reads. It finds every other one absent.
+    const FIELDS: Keep = Keep::OBJECT;
+    /// Set one for a kind that tenants can create, and keep the view small whatever its source holds.
+    const QUOTA: Quota = Quota::Unlimited;
 
     fn of(source: Self::Source) -> Self;
 
@@ -59,16 +66,17 @@ impl<V> Default for Cache<V> {
 impl<V: View> Cache<V> {
     /// A cache that follows the cluster from now on.
     pub fn watching(operator: &Operator, config: watcher::Config) -> Arc<Self> {
-        Self::following(super::watch::watch(operator, config, Need::Required))
+        Self::following(Watch::new(operator, config, V::FIELDS, V::QUOTA).required())
     }
 
     /// A cache that follows a watch of the caller's own.
-    pub fn following(events: impl Stream<Item = Event<V::Source>> + Send + 'static) -> Arc<Self> {
+    pub fn following(watch: Watch<V::Source>) -> Arc<Self> {
         let cache = Arc::new(Self::default());
         let follower = Arc::clone(&cache);
-        tokio::spawn(events.for_each(move |event| {
-            follower.apply(event);
-            std::future::ready(())
+        tokio::spawn(watch.follow(move |change| match change {
+            Change::Event(event) => follower.apply(event),
+            Change::Gone(metadata) => follower.state().remove(&key(&metadata)),
+            Change::Ignored(_) | Change::Complete { .. } | Change::Gap => {}
         }));
         cache
     }
@@ -99,13 +107,15 @@ impl<V: View> Cache<V> {
 
     /// Takes in an object, from the watch or from the answer to a write, unless a later version is here already.
     pub fn insert(&self, source: V::Source) {
-        let (key, version) = (key(&source), source.meta().resource_version.as_deref().and_then(|v| v.parse().ok()));
+        let key = key(source.meta());
+        let version = source.resource_version().and_then(|version| version.parse().ok());
         let view = Arc::new(V::of(source));
         let mut state = self.state();
         let epoch = state.epoch;
         if let Some(known) = state.entries.get_mut(&key) {
             let is_older = version.is_some() && version < known.version;
-            (known.epoch, known.version) = (epoch, known.version.max(version));
+            known.epoch = epoch;
+            known.version = known.version.max(version);
             if is_older || known.view == view {
                 return;
             }
@@ -120,7 +130,7 @@ impl<V: View> Cache<V> {
         match event {
             Event::Init => self.state().epoch += 1,
             Event::InitApply(source) | Event::Apply(source) => self.insert(source),
-            Event::Delete(source) => self.state().remove(&key(&source)),
+            Event::Delete(source) => self.state().remove(&key(source.meta())),
             Event::InitDone => {
                 let mut state = self.state();
                 let gone = state.entries.iter().filter(|(_, entry)| entry.epoch < state.epoch);
@@ -159,13 +169,13 @@ impl<V: View> State<V> {
     }
 }
 
-fn key(object: &impl Resource) -> (String, String) {
-    (object.namespace().unwrap_or_default(), object.name_any())
+fn key(metadata: &ObjectMeta) -> (String, String) {
+    (metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default())
 }
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
+    use futures::{FutureExt, StreamExt};
     use k8s_openapi::api::core::v1::ConfigMap;
     use serde_json::json;
 

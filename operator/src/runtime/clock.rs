@@ -9,7 +9,7 @@ pub fn after(start: Timestamp, duration: Duration) -> Timestamp {
     start.checked_add(duration).unwrap_or(Timestamp::MAX)
 }
 
-/// The next pass is due at `wake`, or at a change before that.
+/// The next reconcile is due at `wake`, or at a change before that.
 pub fn requeue_at(wake: Option<Timestamp>) -> Action {
     let wait = |wake: Timestamp| Duration::try_from(wake.duration_since(Timestamp::now())).unwrap_or_default();
     wake.map_or(Action::await_change(), |wake| Action::requeue(wait(wake)))

@@ -1,4 +1,4 @@
-//! The reconcile loop: fair turns, a deadline for each pass, and backoff for each object.
+//! The reconcile loop: a fair queue, a deadline for each reconcile, and backoff for each object.
 
 use std::{
     collections::HashMap,
@@ -17,12 +17,12 @@ use kube::{
     },
 };
 
-use super::{Operator, turns::Turns, watch::Watched};
+use super::{Operator, fairness::FairQueue, watch::Watched};
 
-const PASS_DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(120);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 
-/// Why a pass must be tried again. What is wrong with an object itself is no error: it goes into its status.
+/// Why a reconcile must be tried again. What is wrong with an object itself is no error: it goes into its status.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", describe(.0))]
@@ -31,9 +31,9 @@ pub enum Error {
     Json(#[from] serde_json::Error),
     #[error(transparent)]
     Evidence(#[from] assay_crds::benchmark_report::DamagedEvidence),
-    #[error("the pass took more than {PASS_DEADLINE:?}")]
+    #[error("the reconcile took more than {DEADLINE:?}")]
     TimedOut,
-    #[error("the pass panicked")]
+    #[error("the reconcile panicked")]
     Panicked,
 }
 
@@ -69,7 +69,8 @@ impl Failures {
         // An object that is deleted while failing never succeeds, so its entry has to expire.
         all.retain(|_, (_, last)| now.duration_since(*last) < 10 * LONGEST_BACKOFF);
         let (count, last) = all.entry(uid).or_insert((0, now));
-        (*count, *last) = (*count + 1, now);
+        *count += 1;
+        *last = now;
         (Duration::from_millis(125) * 2_u32.pow((*count).min(16))).min(LONGEST_BACKOFF)
     }
 
@@ -79,29 +80,35 @@ impl Failures {
 }
 
 /// Runs a controller until shutdown. `name` labels its metrics and logs.
-pub async fn drive<K, Pass>(
+pub async fn drive<K, Work>(
     operator: &Operator,
     name: &'static str,
     controller: Controller<K>,
-    reconcile: impl Fn(Arc<K>) -> Pass + Send + Sync + 'static,
+    reconcile: impl Fn(Arc<K>) -> Work + Send + Sync + 'static,
 ) where
     K: Watched,
-    Pass: Future<Output = Result<Action, Error>> + Send + 'static,
+    Work: Future<Output = Result<Action, Error>> + Send + 'static,
 {
     operator.metrics.announce(name);
-    let (store, turns, failures) = (controller.store(), Turns::default(), Failures::default());
-    let driver = Arc::new(Driver { operator: operator.clone(), name, store, turns, failures });
+    let driver = Arc::new(Driver {
+        operator: operator.clone(),
+        name,
+        store: controller.store(),
+        queue: FairQueue::default(),
+        failures: Failures::default(),
+    });
     let reconcile = Arc::new(reconcile);
-    let pass = |object: Arc<K>, driver: Arc<Driver<K>>| {
-        let (reference, reconcile) = (ObjectRef::from_obj(&*object), Arc::clone(&reconcile));
-        async move { driver.pass(reference, &*reconcile).await }
+    let attempt = |object: Arc<K>, driver: Arc<Driver<K>>| {
+        let reference = ObjectRef::from_obj(&*object);
+        let reconcile = Arc::clone(&reconcile);
+        async move { driver.reconcile(reference, &*reconcile).await }
     };
     let retry = |object: Arc<K>, _: &Error, driver: Arc<Driver<K>>| {
         Action::requeue(driver.failures.next_delay(object.uid().unwrap_or_default(), Instant::now()))
     };
     controller
         .graceful_shutdown_on(operator.shutdown.requested())
-        .run(pass, retry, driver)
+        .run(attempt, retry, driver)
         .for_each(async |_| ())
         .await;
 }
@@ -110,26 +117,31 @@ struct Driver<K: Watched> {
     operator: Operator,
     name: &'static str,
     store: Store<K>,
-    turns: Turns,
+    queue: FairQueue,
     failures: Failures,
 }
 
 impl<K: Watched> Driver<K> {
-    async fn pass<Pass>(&self, reference: ObjectRef<K>, reconcile: &impl Fn(Arc<K>) -> Pass) -> Result<Action, Error>
+    async fn reconcile<Work>(
+        &self,
+        reference: ObjectRef<K>,
+        reconcile: &impl Fn(Arc<K>) -> Work,
+    ) -> Result<Action, Error>
     where
-        Pass: Future<Output = Result<Action, Error>>,
+        Work: Future<Output = Result<Action, Error>>,
     {
-        let _turn = tokio::select! {
+        let _permit = tokio::select! {
             biased;
             () = self.operator.shutdown.requested() => return Ok(Action::await_change()),
-            turn = self.turns.take(reference.namespace.as_deref().unwrap_or_default()) => turn,
+            permit = self.queue.acquire(reference.namespace.as_deref().unwrap_or_default()) => permit,
         };
         // As it is now, since the wait may have been long.
         let Some(object) = self.store.get(&reference) else { return Ok(Action::await_change()) };
-        let (uid, started) = (object.uid().unwrap_or_default(), Instant::now());
-        // Boxed, so that the many passes that wait hold no room for it.
-        let pass = AssertUnwindSafe(Box::pin(reconcile(object))).catch_unwind();
-        let ended = tokio::time::timeout(PASS_DEADLINE, pass).await;
+        let uid = object.uid().unwrap_or_default();
+        let started = Instant::now();
+        // Boxed, so that the many reconciles that wait hold no room for it.
+        let work = AssertUnwindSafe(Box::pin(reconcile(object))).catch_unwind();
+        let ended = tokio::time::timeout(DEADLINE, work).await;
         let result = ended.map_or(Err(Error::TimedOut), |result| result.unwrap_or(Err(Error::Panicked)));
         self.account(&uid, &result, started.elapsed());
         result
@@ -141,17 +153,17 @@ impl<K: Watched> Driver<K> {
                 self.failures.clear(uid);
                 "success"
             }
-            // The object changed or went during the pass, which is no fault.
+            // The object changed or went during the reconcile, which is no fault.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                tracing::debug!(controller = self.name, %error, "pass overtaken");
+                tracing::debug!(controller = self.name, %error, "reconcile overtaken");
                 "conflict"
             }
             Err(error) => {
-                tracing::warn!(controller = self.name, %error, "pass failed");
+                tracing::warn!(controller = self.name, %error, "reconcile failed");
                 "error"
             }
         };
-        self.operator.metrics.count_pass(self.name, label, took);
+        self.operator.metrics.count_reconcile(self.name, label, took);
     }
 }
 
@@ -161,7 +173,8 @@ mod tests {
 
     #[test]
     fn each_object_backs_off_by_itself_up_to_a_cap() {
-        let (failures, now) = (Failures::default(), Instant::now());
+        let failures = Failures::default();
+        let now = Instant::now();
         let delays: Vec<_> = (0..40).map(|_| failures.next_delay("a".into(), now).as_millis()).collect();
         assert_eq!((&delays[..3], delays[39]), (&[250, 500, 1000][..], 60_000));
         assert_eq!(failures.next_delay("b".into(), now).as_millis(), 250);

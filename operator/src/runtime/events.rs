@@ -34,7 +34,8 @@ impl Events {
     }
 
     async fn publish(&self, object: ObjectReference, type_: &str, reason: &str, note: &str) {
-        let (name, now) = (object.name.as_deref().unwrap_or(NAME), Timestamp::now());
+        let now = Timestamp::now();
+        let name = object.name.as_deref().unwrap_or(NAME);
         let name = names::hashed(name, &[name, note, &now.to_string()], 63);
         // Events of an object that has no namespace belong in `default`.
         let api: Api<Event> = Api::namespaced(self.client.clone(), object.namespace.as_deref().unwrap_or("default"));

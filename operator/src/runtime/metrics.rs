@@ -16,7 +16,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::leader::Mandate;
+use super::leader::Fence;
 
 const PREFIX: &str = "gpuassay";
 
@@ -27,32 +27,39 @@ pub struct Metrics {
     own: Registry,
     /// Of the cluster, from the leader alone, so that nothing is counted twice.
     leaders: Mutex<Registry>,
-    mandate: Mandate,
+    fence: Fence,
     leading: Gauge,
-    passes: Family<Labels<2>, Counter>,
-    pass_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
+    reconciles: Family<Labels<2>, Counter>,
+    reconcile_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
     watch_errors: Family<[(&'static str, String); 1], Counter>,
+    ignored: Family<[(&'static str, String); 2], Counter>,
 }
 
 impl Metrics {
-    pub(super) fn new(mandate: Mandate) -> Self {
+    pub(super) fn new(fence: Fence) -> Self {
         let mut metrics = Self {
             own: Registry::with_prefix(PREFIX),
             leaders: Mutex::new(Registry::with_prefix(PREFIX)),
-            mandate,
+            fence,
             leading: Gauge::default(),
-            passes: Family::default(),
-            pass_seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            reconciles: Family::default(),
+            reconcile_seconds: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
             watch_errors: Family::default(),
+            ignored: Family::default(),
         };
         let build: Family<Labels<1>, Gauge> = Family::default();
         build.get_or_create(&[("version", env!("CARGO_PKG_VERSION"))]).set(1);
         let own = &mut metrics.own;
         own.register("build_info", "The operator's version", build);
         own.register("leader", "1 on the replica that works, and 0 on a standby", metrics.leading.clone());
-        own.register("reconciles", "Passes of each controller, by result", metrics.passes.clone());
-        own.register("reconcile_duration_seconds", "How long passes took", metrics.pass_seconds.clone());
+        own.register("reconciles", "Reconciles of each controller, by result", metrics.reconciles.clone());
+        own.register("reconcile_duration_seconds", "How long reconciles took", metrics.reconcile_seconds.clone());
         own.register("watch_errors", "Failures to list or watch a resource", metrics.watch_errors.clone());
+        own.register(
+            "objects_ignored",
+            "Times that an object was read and not kept, by cause",
+            metrics.ignored.clone(),
+        );
         metrics
     }
 
@@ -62,7 +69,8 @@ impl Metrics {
     }
 
     pub(super) fn encode(&self) -> Result<String, std::fmt::Error> {
-        let (mut page, leading) = (String::new(), self.mandate.holds());
+        let mut page = String::new();
+        let leading = self.fence.is_open();
         self.leading.set(leading.into());
         text::encode_registry(&mut page, &self.own)?;
         if leading {
@@ -75,17 +83,21 @@ impl Metrics {
     /// Exports a controller's counters at 0, since `rate` misses the first step of a series that appears later.
     pub(super) fn announce(&self, controller: &'static str) {
         for result in ["success", "conflict", "error"] {
-            self.passes.get_or_create_owned(&[("controller", controller), ("result", result)]);
+            self.reconciles.get_or_create_owned(&[("controller", controller), ("result", result)]);
         }
     }
 
-    pub(super) fn count_pass(&self, controller: &'static str, result: &'static str, took: Duration) {
-        self.passes.get_or_create(&[("controller", controller), ("result", result)]).inc();
-        self.pass_seconds.get_or_create(&[("controller", controller)]).observe(took.as_secs_f64());
+    pub(super) fn count_reconcile(&self, controller: &'static str, result: &'static str, took: Duration) {
+        self.reconciles.get_or_create(&[("controller", controller), ("result", result)]).inc();
+        self.reconcile_seconds.get_or_create(&[("controller", controller)]).observe(took.as_secs_f64());
     }
 
     pub(super) fn watch_errors(&self, resource: &str) -> Counter {
         self.watch_errors.get_or_create_owned(&[("resource", resource.to_owned())])
+    }
+
+    pub(super) fn ignored(&self, resource: &str, reason: &str) -> Counter {
+        self.ignored.get_or_create_owned(&[("resource", resource.to_owned()), ("reason", reason.to_owned())])
     }
 }
 
@@ -94,9 +106,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_controllers_series_are_exported_only_with_the_mandate() {
+    fn a_controllers_series_are_exported_only_by_the_leader() {
         for leading in [true, false] {
-            let metrics = Metrics::new(Mandate::new(!leading));
+            let metrics = Metrics::new(Fence::new(!leading));
             metrics.register(|registry| registry.register("waits", "", Counter::<u64>::default()));
             let page = metrics.encode().unwrap();
             assert_eq!(page.contains("gpuassay_waits_total 0"), leading, "{page}");

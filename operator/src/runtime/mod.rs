@@ -2,15 +2,16 @@
 
 pub mod cache;
 mod clock;
+mod connections;
 mod controller;
 mod events;
-mod guard;
-mod health;
+mod fairness;
 pub mod http;
 pub mod leader;
 mod metrics;
+pub mod read;
+mod readiness;
 mod shutdown;
-mod turns;
 pub mod watch;
 pub mod write;
 
@@ -18,20 +19,21 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 pub use clock::{after, requeue_at};
+use connections::Connections;
 pub use controller::{Error, drive};
 pub use events::Events;
-pub use health::Readiness;
-use kube::{Client, client::ClientBuilder};
-use leader::{Election, Mandate};
+use kube::Client;
+use leader::{Election, Fence};
 pub use metrics::Metrics;
+pub use readiness::Readiness;
 pub use shutdown::Shutdown;
-use tower::filter::FilterLayer;
 
 /// The field manager of every write, and the source of every event.
 pub const NAME: &str = "gpu-assay";
 
 /// What readiness awaits until the election has had an answer.
 const LEASES: &str = "leases";
+const NO_CLIENT: &str = "cannot build a Kubernetes client";
 
 /// A handle on the running operator; cheap to clone.
 #[derive(Clone)]
@@ -44,29 +46,38 @@ pub struct Operator {
     pub metrics: Arc<Metrics>,
     pub readiness: Readiness,
     pub shutdown: Shutdown,
+    connections: Arc<Connections>,
+    /// The platform's own namespaces, where no limit on tenants holds.
+    trusted_namespaces: Arc<[String]>,
 }
 
 impl Operator {
-    pub async fn connect(leadership: leader::Settings) -> anyhow::Result<(Self, Option<Election>)> {
+    pub async fn connect(
+        leadership: leader::Settings,
+        trusted_namespaces: &[String],
+    ) -> anyhow::Result<(Self, Option<Election>)> {
         // It fails only if a provider is installed already.
         #[allow(deprecated, reason = "kube is built on ring, and two providers cannot be mixed")]
         rustls::crypto::ring::default_provider().install_default().ok();
         let mut config = kube::Config::infer()
             .await
             .context("no cluster to talk to: run in a pod, or point KUBECONFIG at a kubeconfig")?;
-        // The client would retry for minutes inside one pass, on facts that grow stale. Passes are retried instead.
+        // The client would retry for minutes inside one reconcile, on facts that grow stale. Reconciles are retried instead.
         config.default_retry = false;
-        // Just above the time after which the API server ends a watch.
-        config.read_timeout = Some(Duration::from_secs(310));
-        let builder = || ClientBuilder::try_from(config.clone()).context("cannot build a Kubernetes client");
+        // Just above the minute after which the API server gives up on a request.
+        config.read_timeout = Some(Duration::from_secs(65));
 
-        let mandate = Mandate::new(leadership.leader_elect);
-        let client = builder()?.with_layer(&FilterLayer::new(mandate.clone())).build();
+        let fence = Fence::new(leadership.leader_elect);
+        let connections = Connections::new(config.clone(), fence.clone()).context(NO_CLIENT)?;
+        let client = connections.client();
+        let namespace = std::env::var("POD_NAMESPACE").unwrap_or_else(|_| config.default_namespace.clone());
         let operator = Self {
-            namespace: std::env::var("POD_NAMESPACE").unwrap_or_else(|_| config.default_namespace.clone()),
+            trusted_namespaces: trusted_namespaces.iter().chain([&namespace]).cloned().collect(),
+            namespace,
+            connections,
             events: Events::new(client.clone()),
             client,
-            metrics: Arc::new(Metrics::new(mandate.clone())),
+            metrics: Arc::new(Metrics::new(fence.clone())),
             readiness: Readiness::default(),
             shutdown: Shutdown::on_signal()?,
         };
@@ -74,6 +85,6 @@ impl Operator {
             return Ok((operator, None));
         }
         operator.readiness.set_awaited(LEASES, true);
-        Ok((operator, Some(Election::new(builder()?.build(), leadership, mandate))))
+        Ok((operator, Some(Election::new(Client::try_from(config).context(NO_CLIENT)?, leadership, fence))))
     }
 }

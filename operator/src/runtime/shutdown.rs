@@ -1,4 +1,4 @@
-//! Graceful shutdown: passes under way may finish, and no new one starts.
+//! Graceful shutdown: reconciles under way may finish, and no new one starts.
 
 use std::time::Duration;
 
@@ -15,7 +15,8 @@ pub struct Shutdown(watch::Receiver<bool>);
 
 impl Shutdown {
     pub fn on_signal() -> std::io::Result<Self> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let (sender, receiver) = watch::channel(false);
         tokio::spawn(async move {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

@@ -15,7 +15,11 @@ use serde::{
 };
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Error, NAME, watch::Watched};
+use super::{
+    Error, NAME,
+    read::{self, Keep},
+    watch::Watched,
+};
 
 /// Changes to whole fields of one object, which give a conflict on any other version of it.
 ///
@@ -96,13 +100,14 @@ where
         return Ok(false);
     }
     let edit = Edit::of_version(&object.resource_version().unwrap_or_default())?.set("status", new)?;
-    let (api, name) = (api_beside::<K>(client, object), object.name_any());
+    let api = api_beside::<K>(client, object);
+    let name = object.name_any();
     let IgnoredAny =
         edit.send(&api, |request, patch| request.patch_subresource("status", &name, &params(), patch)).await?;
     Ok(true)
 }
 
-/// Waits a moment for the store to have left `written_over` behind. A pass that started on that version would do its
+/// Waits a moment for the store to have left `written_over` behind. A reconcile that started on that version would do its
 /// work again, only to have its write refused.
 pub async fn caught_up<K: Watched>(store: &Store<K>, written_over: &K) {
     let reference = ObjectRef::from_obj(written_over);
@@ -117,13 +122,15 @@ pub fn create_params() -> PostParams {
     PostParams { field_manager: Some(NAME.to_owned()), ..PostParams::default() }
 }
 
-/// Creates an object whose name follows from its occasion, or fetches the one that an earlier pass made.
+/// Creates an object whose name follows from its occasion, or fetches the one that an earlier reconcile made.
 pub async fn create_once<K>(api: &Api<K>, object: &K) -> Result<K, Error>
 where
     K: Resource + Clone + Serialize + DeserializeOwned + Debug,
 {
     match api.create(&create_params(), object).await {
-        Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(api.get(&object.name_any()).await?),
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {
+            Ok(read::get(api, &object.name_any(), Keep::OBJECT).await?)
+        }
         created => Ok(created?),
     }
 }

@@ -5,6 +5,7 @@
 //! pods, Jobs --count (workloads)--> /metrics ======^
 //! ```
 
+mod ignored;
 mod live;
 mod rule;
 mod status;
@@ -53,12 +54,15 @@ struct Context {
 
 pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow::Result<()> {
     settings.rules.check().map_err(|cause| anyhow!(cause))?;
-    let controller = watch::controller::<TenantSLO>(&operator);
-    let (slos, rules) = (controller.store(), Rules::watching(&operator));
-    let counting = workloads::count(&operator, fleet, settings.workloads, slos.clone());
+    let controller = watch::controller_with::<TenantSLO>(&operator, ignored::reporter(&operator));
+    let slos = controller.store();
+    let rules = Rules::watching(&operator, &settings.rules);
+    let room_changes = workloads::count(&operator, fleet, settings.workloads, slos.clone());
     let (live, live_changes) = Live::start(settings.prometheus, slos.clone()).await?;
-    let controller =
-        controller.reconcile_on(rules.changes().map(|identity| reference(&identity))).reconcile_on(live_changes);
+    let controller = controller
+        .reconcile_on(rules.changes().map(|identity| reference(&identity)))
+        .reconcile_on(live_changes)
+        .reconcile_on(room_changes);
 
     let context =
         Arc::new(Context { operator: operator.clone(), settings: settings.rules, slos: slos.clone(), rules, live });
@@ -66,7 +70,6 @@ pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow
     tokio::select! {
         () = drive(&operator, "tenantslo", controller, move |slo| reconcile(slo, Arc::clone(&context))) => {}
         () = sweeping => {}
-        () = counting => {}
     }
     Ok(())
 }
@@ -77,9 +80,13 @@ async fn reconcile(slo: Arc<TenantSLO>, context: Arc<Context>) -> Result<Action,
         return Ok(Action::await_change());
     }
     let now = Timestamp::now();
-    let (outcome, retry) = match assay_rules::render(&slo, &context.settings, now) {
+    let rendered = match workloads::refusal(&slo, &context.slos) {
+        Some(refusal) => Err(refusal),
+        None => assay_rules::render(&slo, &context.settings, now),
+    };
+    let (outcome, retry) = match rendered {
         Err(refusal) => (Outcome::Refused { refusal, earlier: context.rules.of(&slo, &context.settings) }, None),
-        Ok(rendered) => match context.rules.apply(&rendered.rule).await {
+        Ok(rendered) => match context.rules.apply(rendered.rule).await {
             Ok(rule) => (Outcome::Applied { rule, objectives: rendered.objectives }, None),
             Err(error) => match rule::obstacle(&error) {
                 Some(obstacle) => (Outcome::Blocked(obstacle), Some(error)),

@@ -1,7 +1,6 @@
 //! Keeps each PrometheusRule as it was rendered.
 
 use std::{
-    collections::BTreeMap,
     future::ready,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -15,30 +14,46 @@ use assay_rules::{Identity, PrometheusRule, Settings, TENANT_LABEL};
 use futures::{Stream, StreamExt};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DeleteParams, ObjectMeta, PostParams, Preconditions, TypeMeta},
+    api::{DeleteParams, ObjectMeta, Preconditions},
+    core::Request,
     runtime::watcher,
 };
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use crate::runtime::{
-    Error, NAME, Operator,
+    Error, Operator,
     cache::{Cache, View},
-    watch::{Need, watch},
+    read::{self, Keep},
+    watch::{Quota, Watch},
+    write,
 };
 
 /// A rule is tens of kilobytes, so they are listed a few at a time.
 const PAGE_SIZE: u32 = 20;
+/// A rule with more labels than this is read again at each reconcile, since the wanted ones may not be among them.
+const MAX_LABELS: usize = 64;
+/// All that must be written back when a rule is replaced. The API server keeps managedFields that are left out.
+const REPLACED_FIELDS: Keep =
+    Keep::Only(&[("metadata", Keep::Only(&[("managedFields", Keep::Nothing), ("*", Keep::All)])), ("spec", Keep::All)]);
 
 /// A PrometheusRule as anyone may have edited it.
-#[derive(Clone, Debug, Deserialize, Serialize, Resource)]
+#[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = PrometheusRule)]
 pub struct Stored {
-    #[serde(flatten)]
-    types: Option<TypeMeta>,
     metadata: ObjectMeta,
-    #[serde(default)]
-    spec: Value,
+    #[serde(default, rename = "spec", deserialize_with = "hash_of_value")]
+    spec_hash: u64,
+}
+
+fn hash_of_value<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
+    Value::deserialize(value).map(hash)
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// What is kept of a rule: enough to see drift.
@@ -49,25 +64,24 @@ pub struct Seen {
     pub owner: Option<Identity>,
     uid: Option<String>,
     owner_uids: Vec<String>,
-    labels: BTreeMap<String, String>,
+    label_hashes: Vec<u64>,
     spec_hash: u64,
 }
 
 impl View for Seen {
     type Source = Stored;
 
-    fn of(mut rule: Stored) -> Self {
-        let mut hasher = DefaultHasher::new();
-        rule.spec.sort_all_objects();
-        rule.spec.to_string().hash(&mut hasher);
+    const QUOTA: Quota = Quota::Objects(10_000);
+
+    fn of(rule: Stored) -> Self {
         Self {
             namespace: rule.namespace().unwrap_or_default(),
             name: rule.name_any(),
             owner: Identity::claimed_by(&rule.metadata),
             uid: rule.uid(),
             owner_uids: rule.owner_references().iter().map(|owner| owner.uid.clone()).collect(),
-            labels: rule.metadata.labels.unwrap_or_default(),
-            spec_hash: hasher.finish(),
+            label_hashes: rule.labels().iter().take(MAX_LABELS).map(hash).collect(),
+            spec_hash: rule.spec_hash,
         }
     }
 
@@ -80,7 +94,7 @@ impl Seen {
     /// Labels and annotations that others add, such as prometheus-operator's webhook, are no drift.
     fn satisfies(&self, wanted: &Seen) -> bool {
         (&self.owner, &self.owner_uids, self.spec_hash) == (&wanted.owner, &wanted.owner_uids, wanted.spec_hash)
-            && wanted.labels.iter().all(|(key, value)| self.labels.get(key) == Some(value))
+            && wanted.label_hashes.iter().all(|label| self.label_hashes.contains(label))
     }
 }
 
@@ -90,11 +104,13 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn watching(operator: &Operator) -> Self {
+    pub fn watching(operator: &Operator, settings: &Settings) -> Self {
         let selector = format!("{}={},{TENANT_LABEL}", MANAGED_BY.0, MANAGED_BY.1);
         let config = watcher::Config::default().labels(&selector).page_size(PAGE_SIZE);
         // Without the CRD this watch fails until it arrives, and everything else goes on.
-        Self { client: operator.client.clone(), cache: Cache::following(watch(operator, config, Need::Optional)) }
+        let watch =
+            Watch::new(operator, config, Seen::FIELDS, Seen::QUOTA).trusting(settings.rule_namespace.as_deref());
+        Self { client: operator.client.clone(), cache: Cache::following(watch) }
     }
 
     /// The owner of each rule that changes or goes.
@@ -114,21 +130,30 @@ impl Rules {
 
     /// Creates the rule or puts it back, and gives its `namespace/name`. The name holds a hash of its owner's, so
     /// whatever has that name is taken over.
-    pub async fn apply(&self, rule: &PrometheusRule) -> Result<String, Error> {
-        let rule: Stored = serde_json::from_value(serde_json::to_value(rule)?)?;
-        let wanted = Seen::of(rule.clone());
-        let (namespace, name) = (&wanted.namespace, &wanted.name);
+    pub async fn apply(&self, rule: PrometheusRule) -> Result<String, Error> {
+        let spec_hash = hash(serde_json::to_value(&rule.spec)?);
+        let wanted = Seen::of(Stored { metadata: rule.metadata.clone(), spec_hash });
+        let Seen { namespace, name, .. } = &wanted;
         if !self.cache.get(namespace, name).is_some_and(|seen| seen.satisfies(&wanted)) {
             let api = Api::<Stored>::namespaced(self.client.clone(), namespace);
-            let params = PostParams { field_manager: Some(NAME.into()), ..PostParams::default() };
-            self.cache.insert(match api.get_opt(name).await? {
-                None => api.create(&params, &rule).await?,
+            self.cache.insert(match read::get_opt(&api, name, REPLACED_FIELDS).await? {
                 Some(stored) if Seen::of(stored.clone()).satisfies(&wanted) => stored,
-                // Server-side apply would keep a group that somebody else added.
-                Some(stored) => api.replace(name, &params, &restored(stored, rule)).await?,
+                stored => self.write(api.resource_url(), stored, rule).await?,
             });
         }
         Ok(format!("{namespace}/{name}"))
+    }
+
+    async fn write(&self, url: &str, stored: Option<Stored>, rule: PrometheusRule) -> Result<Stored, Error> {
+        let params = write::create_params();
+        let request = match stored {
+            None => Request::new(url).create(&params, serde_json::to_vec(&rule)?),
+            // Server-side apply would keep a group that somebody else added.
+            Some(stored) => {
+                Request::new(url).replace(&rule.name_any(), &params, serde_json::to_vec(&restored(stored, rule))?)
+            }
+        };
+        Ok(read::answer(&self.client, request.map_err(kube::Error::BuildRequest)?, Seen::FIELDS).await?)
     }
 
     pub async fn delete(&self, rule: &Seen) -> Result<(), Error> {
@@ -139,11 +164,11 @@ impl Rules {
     }
 }
 
-fn restored(mut stored: Stored, wanted: Stored) -> Stored {
+fn restored(mut stored: Stored, wanted: PrometheusRule) -> PrometheusRule {
     stored.labels_mut().extend(wanted.labels().clone());
     stored.annotations_mut().extend(wanted.annotations().clone());
     stored.metadata.owner_references = wanted.metadata.owner_references;
-    Stored { spec: wanted.spec, ..stored }
+    PrometheusRule { metadata: stored.metadata, spec: wanted.spec }
 }
 
 /// Why a valid rule cannot be written for now.
@@ -154,7 +179,14 @@ pub struct Obstacle {
 
 /// What a failed write means for the status. Nothing, if a retry is likely to get through.
 pub fn obstacle(error: &Error) -> Option<Obstacle> {
-    let Error::Kube(kube::Error::Api(status)) = error else { return None };
+    let status = match error {
+        Error::Kube(kube::Error::Api(status)) => status,
+        Error::Kube(kube::Error::SerdeError(cause)) => {
+            let message = format!("The PrometheusRule cannot be put back, so delete it: {cause}");
+            return Some(Obstacle { reason: Reason::RuleRejected, message });
+        }
+        _ => return None,
+    };
     let names_an_object = status.details.as_ref().is_some_and(|details| !details.name.is_empty());
     match status.code {
         404 if !names_an_object => Some(Obstacle {

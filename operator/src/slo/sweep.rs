@@ -1,21 +1,28 @@
 //! Deletes the rules that the garbage collector cannot: those in the central namespace whose TenantSLO is gone, and
 //! those left behind when the placement changed. A finalizer would do the first, but hang once the operator is removed.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use assay_crds::tenant_slo::TenantSLO;
-use kube::{Api, runtime::reflector::Store};
+use assay_rules::Identity;
+use kube::runtime::reflector::Store;
 
-use super::{Context, reference, rule::Seen};
+use super::{Context, ignored::WithoutSpec, reference, rule::Seen};
 use crate::runtime::Error;
 
 const INTERVAL: Duration = Duration::from_secs(5);
+/// For how many sweeps a TenantSLO that the store leaves out is believed to exist. A tenant can have thousands.
+const SWEEPS_BETWEEN_CHECKS: u64 = 12;
 
 pub async fn run(context: Arc<Context>, slos: Store<TenantSLO>) {
     drop(slos.wait_until_ready().await);
-    loop {
+    let mut ignored = HashSet::new();
+    for round in 0.. {
+        if round % SWEEPS_BETWEEN_CHECKS == 0 {
+            ignored.clear();
+        }
         for rule in context.rules.all() {
-            if let Err(error) = sweep(&context, &slos, &rule).await
+            if let Err(error) = sweep(&context, &slos, &rule, &mut ignored).await
                 && error.code() != Some(404)
             {
                 tracing::warn!(namespace = rule.namespace, name = rule.name, %error, "cannot delete a stray PrometheusRule");
@@ -25,7 +32,12 @@ pub async fn run(context: Arc<Context>, slos: Store<TenantSLO>) {
     }
 }
 
-async fn sweep(context: &Context, slos: &Store<TenantSLO>, rule: &Seen) -> Result<(), Error> {
+async fn sweep(
+    context: &Context,
+    slos: &Store<TenantSLO>,
+    rule: &Seen,
+    ignored: &mut HashSet<Identity>,
+) -> Result<(), Error> {
     let Some(owner) = &rule.owner else { return Ok(()) };
     let stray = match slos.get(&reference(owner)) {
         // Only once its successor exists, so that alerts never lapse.
@@ -33,10 +45,12 @@ async fn sweep(context: &Context, slos: &Store<TenantSLO>, rule: &Seen) -> Resul
             .rules
             .of(&slo, &context.settings)
             .is_some_and(|at| at != format!("{}/{}", rule.namespace, rule.name)),
-        // The store may lag, and leaves out what it cannot decode.
+        None if ignored.contains(owner) => false,
+        // The store may lag, and leaves out what it cannot decode or has no room for.
         None => {
-            let api = Api::<TenantSLO>::namespaced(context.operator.client.clone(), owner.namespace());
-            api.get_metadata_opt(owner.name()).await?.is_none()
+            let exists = WithoutSpec::exists(&context.operator.client, owner).await?;
+            ignored.extend(exists.then(|| owner.clone()));
+            !exists
         }
     };
     if stray { context.rules.delete(rule).await } else { Ok(()) }

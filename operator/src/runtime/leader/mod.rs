@@ -1,21 +1,21 @@
 //! Leader election: of several replicas one works, and the others wait with no caches.
 //!
-//! A Lease stops nobody by itself: a leader that is frozen or cut off still believes that it leads. So the leader
-//! keeps a [`Mandate`] that runs out, by its own clock, before any other replica may take the Lease, and without it the
-//! client writes nothing. The election crates for kube give no such deadline, and compare different machines' clocks.
+//! A Lease stops nobody by itself: a leader that is frozen or cut off still believes that it leads. So its client
+//! has a [`Fence`] that closes, by its own clock, before any other replica may take the Lease, and that lets no write
+//! through from then on. The election crates for kube give no such deadline, and compare different machines' clocks.
 
-mod ballot;
-mod mandate;
+mod fence;
+mod lease;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use ballot::{Ballot, Move};
+pub use fence::Fence;
+use fence::Moment;
 use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
-pub use mandate::Mandate;
-use mandate::Moment;
+use lease::{Candidate, Decision};
 
 use super::{NAME, Readiness, write};
 
@@ -40,28 +40,28 @@ pub struct Election {
     leases: Api<Lease>,
     name: String,
     duration: Duration,
-    ballot: Ballot,
-    mandate: Mandate,
+    candidate: Candidate,
+    fence: Fence,
 }
 
 impl Election {
-    pub fn new(client: Client, settings: Settings, mandate: Mandate) -> Self {
+    pub fn new(client: Client, settings: Settings, fence: Fence) -> Self {
         // The kubelet runs one container of a pod at a time, so one that has restarted may carry on with its Lease.
         let identity = std::env::var("POD_NAME")
             .unwrap_or_else(|_| format!("{NAME}-{}-{}", std::process::id(), Timestamp::now().as_nanosecond()));
         Self {
             leases: Api::default_namespaced(client),
-            ballot: Ballot::new(identity, &settings.lease_name, settings.lease_seconds),
+            candidate: Candidate::new(identity, &settings.lease_name, settings.lease_seconds),
             name: settings.lease_name,
             duration: Duration::from_secs(settings.lease_seconds.into()),
-            mandate,
+            fence,
         }
     }
 
     /// Returns when this replica leads. It is ready from the first time that it gets an answer about the Lease.
     pub async fn win(&mut self, readiness: &Readiness) {
         loop {
-            let outcome = self.round().await;
+            let outcome = self.try_acquire().await;
             if outcome.is_ok() {
                 readiness.set_awaited(super::LEASES, false);
             }
@@ -73,26 +73,27 @@ impl Election {
     }
 
     /// Renews the Lease until another replica has had it, whose work makes all that this one remembers stale.
-    /// An outage of the API server that lets nobody take over only suspends the mandate.
+    /// An outage of the API server that lets nobody take over only closes the fence meanwhile.
     pub async fn hold(&mut self) -> anyhow::Error {
         let mut pause = self.duration / 5;
         loop {
             tokio::time::sleep(pause).await;
-            pause = match self.round().await {
+            pause = match self.try_acquire().await {
                 Ok(true) => self.duration / 5,
                 Ok(false) => break,
                 Err(()) => self.duration / 15,
             };
         }
-        self.mandate.end();
+        self.fence.close();
         anyhow::anyhow!("another replica took the Lease {}; this one must start afresh", self.name)
     }
 
     /// Hands the Lease back, so that a standby need not wait for it to run out.
     pub async fn resign(&self) {
-        self.mandate.end();
+        self.fence.close();
         let release = async {
-            if let Some(lease) = self.leases.get_opt(&self.name).await?.and_then(|lease| self.ballot.released(lease)) {
+            if let Some(lease) = self.leases.get_opt(&self.name).await?.and_then(|lease| self.candidate.released(lease))
+            {
                 self.leases.replace(&self.name, &write::create_params(), &lease).await?;
             }
             anyhow::Ok(())
@@ -103,16 +104,18 @@ impl Election {
     }
 
     /// Whether this replica holds the Lease now. An error has been logged.
-    async fn round(&mut self) -> Result<bool, ()> {
+    async fn try_acquire(&mut self) -> Result<bool, ()> {
         within(self.duration / 3, self.read_and_claim()).await.map_err(|error| {
-            self.ballot.lose_sight();
+            self.candidate.read_failed();
             tracing::warn!(lease = self.name, "cannot read or write the Lease: {error:#}");
         })
     }
 
     async fn read_and_claim(&mut self) -> anyhow::Result<bool> {
         let found = self.leases.get_opt(&self.name).await?;
-        let Move::Claim(lease) = self.ballot.decide(found, Instant::now(), Timestamp::now()) else { return Ok(false) };
+        let Decision::Claim(lease) = self.candidate.decide(found, Instant::now(), Timestamp::now()) else {
+            return Ok(false);
+        };
         // Taken before the request, since the others count from no earlier than its arrival.
         let sent = Moment::now();
         let written = match lease.metadata.resource_version {
@@ -120,11 +123,11 @@ impl Election {
             None => self.leases.create(&write::create_params(), &lease).await,
         };
         match written {
-            Ok(_) => self.mandate.extend(sent, self.duration * 2 / 3),
+            Ok(_) => self.fence.open(sent, self.duration * 2 / 3),
             Err(kube::Error::Api(status)) if status.code == 409 => bail!("another replica wrote it first"),
             Err(error) => return Err(error.into()),
         }
-        self.ballot.won();
+        self.candidate.acquired();
         Ok(true)
     }
 }

@@ -52,7 +52,9 @@ impl Scrape {
         for namespace in tracker.running() {
             present.entry(namespace.into()).or_default().running_pods += 1;
         }
-        for (namespace, tenant) in &mut tracker.meters.0 {
+        let incomplete = tracker.incomplete();
+        for (namespace, tenant) in tracker.meters.0.iter_mut().filter(|(namespace, _)| !incomplete.contains(*namespace))
+        {
             scrape.add(namespace, tenant, &present.remove(namespace).unwrap_or_default());
         }
         scrape
@@ -65,14 +67,16 @@ impl Scrape {
         self.gpu_pods.push((labels(&[]), present.running_pods));
         self.longest_wait.push((labels(&[]), present.waiting.iter().max().map_or(0, Duration::as_secs)));
         for (limit, meter) in &mut tenant.waits {
-            let (waits, at) = (meter.scrape(), (THRESHOLD, &*seconds(*limit)));
+            let waits = meter.scrape();
+            let at = (THRESHOLD, &*seconds(*limit));
             let results = [(MET, waits.met), (MISSED, waits.missed)];
             self.waits.extend(results.map(|(result, count)| (labels(&[at, (RESULT, result)]), count)));
             self.overdue.push((labels(&[at]), present.waiting.iter().filter(|length| *length > limit).count() as u64));
             self.lengths.push((labels(&[at]), waits));
         }
         for (max_age, meter) in &mut tenant.gpu_time {
-            let (time, at) = (meter.scrape(), (MAX_AGE, &*seconds(*max_age)));
+            let time = meter.scrape();
+            let at = (MAX_AGE, &*seconds(*max_age));
             let series = |it: Health| (labels(&[at, (RESULT, it.label())]), time.get(&it).map_or(0, Duration::as_secs));
             self.gpu_seconds.extend(Health::ALL.map(series));
         }
@@ -117,7 +121,8 @@ fn encode_lengths(encoder: &mut DescriptorEncoder, lengths: &[(Labels, Waits)]) 
     for (labels, waits) in lengths {
         // The encoder writes the largest float as +Inf.
         let edges = WAIT_EDGES.into_iter().map(f64::from).chain([f64::MAX]);
-        let (buckets, count): (Vec<(f64, u64)>, u64) = (edges.zip(waits.ended).collect(), waits.ended.iter().sum());
+        let buckets: Vec<(f64, u64)> = edges.zip(waits.ended).collect();
+        let count = waits.ended.iter().sum();
         family.encode_family(labels)?.encode_histogram::<NoLabelSet>(waits.seconds, count, &buckets, None)?;
     }
     Ok(())

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use assay_crds::{
-    conditions::{READY, is_true},
-    tenant_slo::{FailureCause, Indicator, TenantSLO},
-};
+use assay_crds::tenant_slo::{FailureCause, TenantSLO};
 use jiff::{SignedDuration, Timestamp};
+use kube::ResourceExt;
 
-use super::health::{Health, Recorded};
+use super::{
+    health::{Health, Recorded},
+    reads::{self, Reads, Thresholds},
+};
 
 /// `rate` cannot see what a counter held when it was first scraped. Three scrapes give each of a pair of Prometheus
 /// replicas one at 0, with one to spare for a person with curl.
@@ -67,34 +68,26 @@ pub struct Tenant {
     applied: BTreeMap<String, Vec<Reads>>,
 }
 
-/// What an objective's rules read of the operator.
-#[derive(Clone, Copy, Debug)]
-enum Reads {
-    Waits(Duration),
-    GpuTime(Duration),
-    Jobs,
-    RunningPods,
-}
-
-impl Reads {
-    fn of(indicator: &Indicator) -> Option<Self> {
-        match indicator {
-            Indicator::QueueTime(queue) => Some(Self::Waits(queue.threshold.get())),
-            Indicator::NodeHealth(nodes) => Some(Self::GpuTime(nodes.max_age.get())),
-            Indicator::JobCompletion(_) => Some(Self::Jobs),
-            Indicator::GpuUtilization(_) => Some(Self::RunningPods),
-            Indicator::InferenceLatency(_) | Indicator::InferenceAvailability(_) | Indicator::Ratio(_) => None,
-        }
-    }
-}
-
-fn is_applied(slo: &TenantSLO) -> bool {
-    slo.status.as_ref().is_some_and(|status| {
-        Some(status.observed_generation) == slo.metadata.generation && is_true(&status.conditions, READY)
-    })
-}
-
 impl Tenant {
+    fn after(mut before: Self, admission: &[(&TenantSLO, Option<Vec<Reads>>)], now: Timestamp) -> Self {
+        let mut tenant = Self::default();
+        // Earlier rules have a limit of their own, or a tenant could gather thresholds by edits that are refused.
+        let mut earlier = Thresholds::default();
+        for (slo, asked) in admission {
+            let uid = slo.uid().unwrap_or_default();
+            let applied = match asked {
+                Some(asked) if reads::is_applied(slo) => asked.clone(),
+                _ => before.applied.remove(&uid).filter(|applied| earlier.add(applied)).unwrap_or_default(),
+            };
+            let all: Vec<Reads> = asked.iter().flatten().chain(&applied).copied().collect();
+            all.iter().for_each(|reads| tenant.keep_for(*reads, &mut before, now));
+            if !all.is_empty() {
+                tenant.applied.insert(uid, applied);
+            }
+        }
+        tenant
+    }
+
     /// Takes the meter that is read from `before`, or starts it.
     fn keep_for(&mut self, reads: Reads, before: &mut Tenant, now: Timestamp) {
         type By<T> = BTreeMap<Duration, Meter<T>>;
@@ -134,21 +127,21 @@ impl Wait {
 
 impl Meters {
     /// Keeps the meters that a spec or its applied rules read, starts new ones, and drops the rest with their series.
-    pub fn keep_for<'a>(&mut self, slos: impl Iterator<Item = &'a TenantSLO>, now: Timestamp) {
+    /// Gives the TenantSLOs whose thresholds find no room.
+    pub fn keep_for<'a>(&mut self, slos: impl Iterator<Item = &'a TenantSLO>, now: Timestamp) -> Vec<&'a TenantSLO> {
         let mut old = std::mem::take(&mut self.0);
-        for slo in slos {
-            let namespace = slo.metadata.namespace.clone().unwrap_or_default();
-            let (uid, mut none) = (slo.metadata.uid.clone().unwrap_or_default(), Tenant::default());
-            let before = old.get_mut(&namespace).unwrap_or(&mut none);
-            let asked: Vec<Reads> = slo.spec.objectives.iter().filter_map(|it| Reads::of(&it.indicator)).collect();
-            let applied = if is_applied(slo) { asked.clone() } else { before.applied.remove(&uid).unwrap_or_default() };
-            if asked.is_empty() && applied.is_empty() {
-                continue;
+        let mut by_namespace: BTreeMap<String, Vec<&TenantSLO>> = BTreeMap::new();
+        slos.for_each(|slo| by_namespace.entry(slo.namespace().unwrap_or_default()).or_default().push(slo));
+        let mut refused = Vec::new();
+        for (namespace, slos) in by_namespace {
+            let admission = reads::admit(slos);
+            let tenant = Tenant::after(old.remove(&namespace).unwrap_or_default(), &admission, now);
+            if !tenant.applied.is_empty() {
+                self.0.insert(namespace, tenant);
             }
-            let tenant = self.0.entry(namespace).or_default();
-            asked.iter().chain(&applied).for_each(|reads| tenant.keep_for(*reads, before, now));
-            tenant.applied.insert(uid, applied);
+            refused.extend(admission.into_iter().filter(|(_, asked)| asked.is_none()).map(|(slo, _)| slo));
         }
+        refused
     }
 
     /// Counts a wait as missed for each threshold that it has newly passed by `until`.

@@ -7,31 +7,37 @@ mod export;
 mod health;
 mod meters;
 mod objects;
+mod reads;
 #[cfg(test)]
 mod tests;
 mod tracker;
 
 use std::{
+    collections::HashSet,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
 
 use assay_crds::{names::RUN_UID_LABEL, outcome::Verdict, tenant_slo::TenantSLO};
-use futures::{StreamExt, stream::BoxStream};
+use futures::channel::mpsc;
 use health::Recorded;
 use jiff::Timestamp;
 use kube::runtime::{
-    reflector::Store,
-    watcher::{Config, Event},
+    reflector::{ObjectRef, Store},
+    watcher::Config,
 };
 use objects::{Job, Pod};
+pub use reads::refusal;
 use tracker::Tracker;
 
 use crate::fleet::Fleet;
 use crate::runtime::{
     Operator,
-    watch::{Need, Watched, watch_with_gaps},
+    watch::{Quota, Watch},
 };
+
+/// Of the pods that ask for GPUs, and again of such Jobs.
+const QUOTA: Quota = Quota::Objects(20_000);
 
 #[derive(clap::Args, Debug)]
 #[group(id = "workloads")]
@@ -50,56 +56,62 @@ impl Shared {
     }
 }
 
-/// Registers the metrics, and gives the future that keeps them for ever.
+/// Registers the metrics and keeps them for ever. Gives each TenantSLO whose thresholds gain or lose their room.
 pub fn count(
     operator: &Operator,
     fleet: Fleet,
     settings: Settings,
     slos: Store<TenantSLO>,
-) -> impl Future<Output = ()> + use<> {
-    let (operator, tracker) = (operator.clone(), Shared::default());
+) -> mpsc::UnboundedReceiver<ObjectRef<TenantSLO>> {
+    let tracker = Shared::default();
     operator.metrics.register(|registry| registry.register_collector(Box::new(tracker.clone())));
-    async move {
-        let gpus = &settings.gpu_prefixes;
-        // Agent pods would be left out anyway, and the API server need not send them twice.
-        let tenants = Config::default().labels(&format!("!{RUN_UID_LABEL}"));
-        let pods = follow(&operator, tenants, |event: Option<Event<Pod>>| tracker.lock().on_pod(event, gpus));
-        let jobs = follow(&operator, Config::default(), |event: Option<Event<Job>>| {
-            tracker.lock().on_job(event, gpus, Timestamp::now())
-        });
-        let clock = async {
-            // Until then, every node would count as untested.
-            tokio::join!(fleet.nodes.listed(), fleet.verdicts.listed());
-            loop {
-                let verdict = |node: &str| recorded(&fleet, node);
-                tracker.lock().tick(slos.state().iter().map(|slo| &**slo), verdict, Timestamp::now());
-                tokio::time::sleep(Duration::from_secs(1)).await;
-            }
-        };
-        tokio::join!(pods, jobs, clock);
+    let gpus: Arc<[String]> = settings.gpu_prefixes.into();
+    follow_pods(operator, tracker.clone(), Arc::clone(&gpus));
+    follow_jobs(operator, tracker.clone(), gpus);
+    let (notify, changes) = mpsc::unbounded();
+    tokio::spawn(keep_time(fleet, slos, tracker, notify));
+    changes
+}
+
+fn follow_pods(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
+    // Agent pods would be left out anyway, and the API server need not send them twice.
+    let tenants = Config::default().labels(&format!("!{RUN_UID_LABEL}"));
+    let wanted = Arc::clone(&gpus);
+    let watch = Watch::new(operator, tenants, Pod::FIELDS, QUOTA).only(move |pod: &Pod| pod.asks_for(&wanted));
+    tokio::spawn(watch.listing_after_gaps().follow(move |change| tracker.lock().on_pod(change, &gpus)));
+}
+
+fn follow_jobs(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
+    let wanted = Arc::clone(&gpus);
+    let watch =
+        Watch::new(operator, Config::default(), Job::FIELDS, QUOTA).only(move |job: &Job| job.asks_for(&wanted));
+    tokio::spawn(
+        watch.listing_after_gaps().follow(move |change| tracker.lock().on_job(change, &gpus, Timestamp::now())),
+    );
+}
+
+async fn keep_time(
+    fleet: Fleet,
+    slos: Store<TenantSLO>,
+    tracker: Shared,
+    notify: mpsc::UnboundedSender<ObjectRef<TenantSLO>>,
+) {
+    // Until then, every node would count as untested.
+    tokio::join!(fleet.nodes.listed(), fleet.verdicts.listed());
+    let mut refused_before = HashSet::new();
+    loop {
+        let now = Timestamp::now();
+        let all = slos.state();
+        let refused = tracker.lock().meters.keep_for(all.iter().map(|slo| &**slo), now);
+        let refused: HashSet<_> = refused.into_iter().map(ObjectRef::from_obj).collect();
+        refused.symmetric_difference(&refused_before).for_each(|slo| drop(notify.unbounded_send(slo.clone())));
+        refused_before = refused;
+        tracker.lock().tick(|node| recorded(&fleet, node), now);
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
 fn recorded(fleet: &Fleet, node: &str) -> Option<Recorded> {
     let recorded = fleet.verdict(&*fleet.node(node)?)?;
     Some(Recorded { passed: recorded.verdict == Verdict::Pass, measured_at: recorded.measured_at })
-}
-
-/// Hands on each event, and `None` when the watch breaks. A watch that resumes does not say when it has caught up, so a
-/// broken one is replaced by a new list.
-async fn follow<K: Watched>(operator: &Operator, config: Config, take: impl Fn(Option<Event<K>>)) {
-    loop {
-        let mut events: BoxStream<_> = watch_with_gaps(operator, config.clone(), Need::Optional).boxed();
-        let mut listed = false;
-        while let Some(event) = events.next().await {
-            listed |= matches!(event, Some(Event::InitDone));
-            let broke = listed && event.is_none();
-            take(event);
-            if broke {
-                break;
-            }
-        }
-        // A list that works followed by a watch that does not would otherwise spin.
-        tokio::time::sleep(Duration::from_secs(5)).await;
-    }
 }

@@ -9,7 +9,9 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
 };
 use kube::{Resource, ResourceExt, api::ObjectMeta};
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::runtime::read::Keep::{self, All, Only};
 
 /// How long a busy Job controller may take to mark a Job that was created suspended.
 const FIRST_SUSPENSION: SignedDuration = SignedDuration::from_mins(1);
@@ -17,7 +19,6 @@ const FIRST_SUSPENSION: SignedDuration = SignedDuration::from_mins(1);
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = core::v1::Pod)]
 pub struct Pod {
-    #[serde(deserialize_with = "metadata")]
     metadata: ObjectMeta,
     spec: PodSpec,
     #[serde(default)]
@@ -27,7 +28,6 @@ pub struct Pod {
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = batch::v1::Job)]
 pub struct Job {
-    #[serde(deserialize_with = "metadata")]
     metadata: ObjectMeta,
     spec: JobSpec,
     #[serde(default)]
@@ -43,10 +43,6 @@ macro_rules! slim {
 }
 
 slim! {
-    Metadata {
-        name: Option<String>, namespace: Option<String>, uid: Option<String>, resource_version: Option<String>,
-        creation_timestamp: Option<Time>, deletion_timestamp: Option<Time>, owner_references: Option<Vec<OwnerReference>>
-    }
     PodSpec { node_name: Option<String>, containers: Vec<Container>, init_containers: Vec<Container> }
     Container { resources: Resources }
     Resources { limits: BTreeMap<String, String> }
@@ -63,12 +59,22 @@ slim! {
     JobStatus { conditions: Vec<Condition>, succeeded: u32, failed: u32, start_time: Option<IgnoredAny> }
 }
 
-fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    let Metadata { name, namespace, uid, resource_version, creation_timestamp, deletion_timestamp, owner_references } =
-        Metadata::deserialize(deserializer)?;
-    let rest = ObjectMeta { creation_timestamp, deletion_timestamp, owner_references, ..ObjectMeta::default() };
-    Ok(ObjectMeta { name, namespace, uid, resource_version, ..rest })
-}
+// The same fields again, so that what else an object holds does not count against the limit on its size.
+const POD_SPEC: Keep = Only(&[("nodeName", All), ("containers", CONTAINER), ("initContainers", CONTAINER)]);
+const CONTAINER: Keep = Only(&[("resources", Only(&[("limits", All)]))]);
+const POD_STATUS: Keep = Only(&[
+    ("phase", All),
+    ("reason", All),
+    ("conditions", CONDITION),
+    ("containerStatuses", CONTAINER_STATUS),
+    ("initContainerStatuses", CONTAINER_STATUS),
+]);
+const CONTAINER_STATUS: Keep = Only(&[("state", CONTAINER_STATE), ("lastState", CONTAINER_STATE)]);
+const CONTAINER_STATE: Keep = Only(&[("terminated", Only(&[("reason", All)]))]);
+const CONDITION: Keep = Only(&[("type", All), ("status", All), ("reason", All), ("lastTransitionTime", All)]);
+const JOB_SPEC: Keep =
+    Only(&[("parallelism", All), ("completions", All), ("suspend", All), ("template", Only(&[("spec", POD_SPEC)]))]);
+const JOB_STATUS: Keep = Only(&[("conditions", CONDITION), ("succeeded", All), ("failed", All), ("startTime", All)]);
 
 /// What is known of a tenant's pod that asks for GPUs.
 #[derive(Debug)]
@@ -108,6 +114,12 @@ pub enum JobEnd {
 }
 
 impl Pod {
+    pub const FIELDS: Keep = Only(&[("metadata", Keep::METADATA), ("spec", POD_SPEC), ("status", POD_STATUS)]);
+
+    pub fn asks_for(&self, gpus: &[String]) -> bool {
+        self.spec.gpus(gpus) > 0
+    }
+
     pub fn facts(self, gpus: &[String]) -> Option<PodFacts> {
         let count = self.spec.gpus(gpus);
         if count == 0 || self.controller::<BenchmarkRun>().is_some() {
@@ -154,6 +166,12 @@ impl Pod {
 }
 
 impl Job {
+    pub const FIELDS: Keep = Only(&[("metadata", Keep::METADATA), ("spec", JOB_SPEC), ("status", JOB_STATUS)]);
+
+    pub fn asks_for(&self, gpus: &[String]) -> bool {
+        self.spec.template.spec.gpus(gpus) > 0
+    }
+
     pub fn facts(self, gpus: &[String]) -> Option<JobFacts> {
         let Self { metadata, spec, status } = self;
         let end =
@@ -183,9 +201,10 @@ impl PodSpec {
             let limits = container.resources.limits.iter();
             let gpus = limits.filter(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)));
             // Only a thousand and more are written with a suffix, and no node has that many.
-            gpus.map(|(_, amount)| u32::from(amount.parse::<u16>().unwrap_or(1000))).sum::<u32>()
+            gpus.map(|(_, amount)| amount.parse::<u16>().unwrap_or(1000)).fold(0, u16::saturating_add)
         };
-        self.init_containers.iter().map(of).fold(self.containers.iter().map(of).sum(), u32::max)
+        let running = self.containers.iter().map(of).fold(0, u16::saturating_add);
+        self.init_containers.iter().map(of).fold(running, u16::max).into()
     }
 }
 

@@ -1,8 +1,10 @@
 //! Stories of workloads, told to a tracker whose tenant has a 60-second threshold. Times are seconds.
 
+use kube::runtime::watcher::Event;
 use serde_json::{Value, json};
 
 use super::{export::Scrape, *};
+use crate::runtime::{read, watch::Change};
 
 const ONE_MISS: [&str; 1] = ["Missed=1"];
 const NOTHING: [&str; 0] = [];
@@ -88,12 +90,12 @@ impl Story {
     }
 
     fn list(&mut self, objects: &[Value]) -> &mut Self {
-        self.both(Some(Event::Init), Some(Event::Init));
+        self.both(Change::Event(Event::Init), Change::Event(Event::Init));
         objects.iter().for_each(|object| _ = self.see(object.clone()));
-        self.both(Some(Event::InitDone), Some(Event::InitDone))
+        self.both(Change::Event(Event::InitDone), Change::Event(Event::InitDone))
     }
 
-    fn both(&mut self, pod: Option<Event<Pod>>, job: Option<Event<Job>>) -> &mut Self {
+    fn both(&mut self, pod: Change<Pod>, job: Change<Job>) -> &mut Self {
         self.tracker.on_pod(pod, &[]);
         self.tracker.on_job(job, &[], at(self.now));
         self
@@ -101,10 +103,13 @@ impl Story {
 
     fn send(&mut self, object: Value, pod: fn(Pod) -> Event<Pod>, job: fn(Job) -> Event<Job>) -> &mut Self {
         let gpus = ["nvidia.com/gpu".to_owned()];
+        let json = object.to_string().into_bytes();
         if object["spec"]["template"].is_object() {
-            self.tracker.on_job(Some(job(serde_json::from_value(object).unwrap())), &gpus, at(self.now));
+            let object = read::decode(&json, Job::FIELDS, |_| true).unwrap().object;
+            self.tracker.on_job(Change::Event(job(object)), &gpus, at(self.now));
         } else {
-            self.tracker.on_pod(Some(pod(serde_json::from_value(object).unwrap())), &gpus);
+            let object = read::decode(&json, Pod::FIELDS, |_| true).unwrap().object;
+            self.tracker.on_pod(Change::Event(pod(object)), &gpus);
         }
         self
     }
@@ -119,7 +124,8 @@ impl Story {
 
     fn until(&mut self, second: i64) -> &mut Self {
         for now in self.now..=second {
-            self.tracker.tick([&self.slo].into_iter(), |_| self.verdict, at(now));
+            self.tracker.meters.keep_for([&self.slo].into_iter(), at(now));
+            self.tracker.tick(|_| self.verdict, at(now));
         }
         self.now = second;
         self
@@ -212,7 +218,7 @@ fn a_restart_repeats_nothing_and_still_counts_a_wait_that_spans_it() {
 #[test]
 fn while_a_watch_is_broken_nothing_is_exported_or_presumed() {
     let mut story = Story::starting(0, &[lone_pod("p", 0)]);
-    assert!(story.both(None, None).until(200).scrape().waits.is_empty());
+    assert!(story.both(Change::Gap, Change::Gap).until(200).scrape().waits.is_empty());
     assert_eq!(story.list(&[scheduled(lone_pod("p", 0), 30)]).until(210).counted(), ["Met=1"]);
 }
 
@@ -246,7 +252,7 @@ fn gpu_time_is_healthy_on_a_pass_that_was_fresh_at_placement_until_the_node_fail
     story.until(1110).see(scheduled(lone_pod("late", 1110), 1110)).until(1120);
     story.see(failed(scheduled(lone_pod("late", 1110), 1110), "Error")).verdict =
         Some(Recorded { passed: false, measured_at: at(1120) });
-    story.until(1125).both(None, None).until(1200).list(&[long_job]);
+    story.until(1125).both(Change::Gap, Change::Gap).until(1200).list(&[long_job]);
     let seconds: Vec<String> =
         story.scrape().gpu_seconds.iter().map(|(labels, n)| format!("{}={n}", labels[2].1)).collect();
     assert_eq!(seconds, ["Healthy=4040", "Failed=20", "Stale=10", "Untested=40"]);
@@ -284,4 +290,26 @@ fn the_earlier_rules_keep_their_meters_until_an_edit_is_applied() {
     assert_eq!(thresholds_after(2, "70s", 2, "False"), ["60=1", "70=0"]);
     assert_eq!(thresholds_after(3, "80s", 3, "False"), ["60=1", "80=0"]);
     assert_eq!(thresholds_after(3, "80s", 3, "True"), ["80=0"]);
+}
+
+#[test]
+fn a_namespace_with_more_workloads_than_are_kept_has_no_series() {
+    let mut story = Story::starting(0, &[scheduled(lone_pod("p", 0), 0)]);
+    for (namespace, is_complete, has_series) in [("other", false, true), ("a", false, false), ("a", true, true)] {
+        story.tracker.on_pod(Change::Complete { namespace: namespace.into(), is_complete }, &[]);
+        assert_eq!(!story.scrape().waits.is_empty(), has_series);
+    }
+}
+
+#[test]
+fn edits_that_are_refused_gather_no_thresholds() {
+    let mut tracker = Tracker::default();
+    let mut slos = Vec::new();
+    for number in 0..10 {
+        slos.push(reads::tests::slo(&number.to_string(), number * 20 + 1..=number * 20 + 20, true));
+        assert!(tracker.meters.keep_for(slos.iter(), at(0)).is_empty());
+        *slos.last_mut().unwrap() = reads::tests::slo(&number.to_string(), 1..=1, false);
+        tracker.meters.keep_for(slos.iter(), at(0));
+    }
+    assert_eq!(tracker.meters.0["a"].waits.len(), 20);
 }

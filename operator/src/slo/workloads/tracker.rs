@@ -1,8 +1,11 @@
 //! Follows each GPU workload, a Job or a pod that has none, from its creation to its end.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
-use assay_crds::tenant_slo::{FailureCause, TenantSLO};
+use assay_crds::tenant_slo::FailureCause;
 use jiff::Timestamp;
 use kube::runtime::watcher::Event;
 
@@ -11,6 +14,7 @@ use super::{
     meters::{Meters, Wait},
     objects::{Job, JobEnd, JobFacts, Pod, PodFacts},
 };
+use crate::runtime::watch::Change;
 
 /// How long the watches get to bring news before their silence is believed. Stored times are also cut to seconds.
 const LAG: Duration = Duration::from_secs(3);
@@ -30,6 +34,8 @@ pub struct Tracker {
 struct Watch {
     current: bool,
     lists: u64,
+    /// The namespaces that have more objects than are kept.
+    incomplete: HashSet<String>,
     /// For each object's UID: its workload's, and the last list that it was seen in or after.
     known: HashMap<String, (String, u64)>,
 }
@@ -40,7 +46,8 @@ struct Workload {
     /// How many pods end the wait. Not known while a Job's pods have been seen and the Job has not.
     full_set: Option<usize>,
     wait: Option<Wait>,
-    pods: HashMap<String, PodFacts>,
+    /// Boxed, since the smallest map has room for four and most workloads have one.
+    pods: HashMap<String, Box<PodFacts>>,
     /// From the newest pod that went wrong, kept after that pod is deleted.
     failure: Option<(Timestamp, FailureCause)>,
     end: Ending,
@@ -62,17 +69,25 @@ enum Ending {
 }
 
 impl Watch {
-    /// Gives the object that the event brings, and the UIDs of those that are gone.
-    fn take<K: kube::Resource>(&mut self, event: Option<Event<K>>) -> (Option<K>, Vec<String>) {
-        match event {
-            None => self.current = false,
-            Some(Event::Init) => (self.current, self.lists) = (false, self.lists + 1),
-            Some(Event::InitApply(object) | Event::Apply(object)) => return (Some(object), Vec::new()),
-            Some(Event::Delete(object)) => {
+    /// Gives the object that the change brings, and the UIDs of those that are gone.
+    fn take<K: kube::Resource>(&mut self, change: Change<K>) -> (Option<K>, Vec<String>) {
+        match change {
+            Change::Gap => self.current = false,
+            Change::Ignored(_) => {}
+            Change::Gone(metadata) => return (None, metadata.uid.into_iter().collect()),
+            Change::Complete { namespace, is_complete: true } => _ = self.incomplete.remove(&namespace),
+            Change::Complete { namespace, is_complete: false } => _ = self.incomplete.insert(namespace),
+            Change::Event(Event::Init) => {
+                self.current = false;
+                self.lists += 1;
+                self.incomplete.clear();
+            }
+            Change::Event(Event::InitApply(object) | Event::Apply(object)) => return (Some(object), Vec::new()),
+            Change::Event(Event::Delete(object)) => {
                 let uid = object.meta().uid.clone();
                 return (Some(object), uid.into_iter().collect());
             }
-            Some(Event::InitDone) => {
+            Change::Event(Event::InitDone) => {
                 self.current = true;
                 let missing = self.known.iter().filter(|(_, (_, list))| *list < self.lists);
                 return (None, missing.map(|(uid, _)| uid.clone()).collect());
@@ -95,8 +110,13 @@ impl Tracker {
         self.pods.current && self.jobs.current
     }
 
-    pub fn on_pod(&mut self, event: Option<Event<Pod>>, gpus: &[String]) {
-        let (pod, gone) = self.pods.take(event);
+    /// The namespaces whose figures would leave some of their workloads out.
+    pub fn incomplete(&self) -> HashSet<String> {
+        &self.pods.incomplete | &self.jobs.incomplete
+    }
+
+    pub fn on_pod(&mut self, change: Change<Pod>, gpus: &[String]) {
+        let (pod, gone) = self.pods.take(change);
         if let Some(pod) = pod.and_then(|pod| pod.facts(gpus)) {
             let key = self.pods.note(&pod.uid, pod.job_uid.as_ref().unwrap_or(&pod.uid));
             let alone = key == pod.uid;
@@ -110,8 +130,8 @@ impl Tracker {
         }
     }
 
-    pub fn on_job(&mut self, event: Option<Event<Job>>, gpus: &[String], now: Timestamp) {
-        let (job, gone) = self.jobs.take(event);
+    pub fn on_job(&mut self, change: Change<Job>, gpus: &[String], now: Timestamp) {
+        let (job, gone) = self.jobs.take(change);
         if let Some(job) = job.and_then(|job| job.facts(gpus)) {
             let key = self.jobs.note(&job.uid, &job.uid);
             self.workloads.entry(key).or_default().see_job(&job, now);
@@ -123,13 +143,7 @@ impl Tracker {
     }
 
     /// Lets time pass. Without current watches, a wait that seems to go on may have ended.
-    pub fn tick<'a>(
-        &mut self,
-        slos: impl Iterator<Item = &'a TenantSLO>,
-        verdict: impl Fn(&str) -> Option<Recorded>,
-        now: Timestamp,
-    ) {
-        self.meters.keep_for(slos, now);
+    pub fn tick(&mut self, verdict: impl Fn(&str) -> Option<Recorded>, now: Timestamp) {
         let since_last = self.last_tick.replace(now).and_then(|last| Duration::try_from(now.duration_since(last)).ok());
         if !self.is_current() {
             return;
@@ -162,7 +176,9 @@ impl Tracker {
 impl Workload {
     fn see_pod(&mut self, pod: PodFacts, alone: bool, meters: &mut Meters) {
         if alone && self.full_set.is_none() {
-            (self.full_set, self.wait, self.exists) = (Some(1), Some(Wait::new(pod.created)), true);
+            self.full_set = Some(1);
+            self.wait = Some(Wait::new(pod.created));
+            self.exists = true;
         }
         if alone && pod.failed && pod.scheduled.is_none() {
             self.wait = None;
@@ -172,7 +188,7 @@ impl Workload {
         let own = pod.failure.map(|cause| (pod.created, cause));
         self.failure = self.failure.into_iter().chain(own).max_by_key(|failure| rank(*failure));
         self.namespace.clone_from(&pod.namespace);
-        self.pods.insert(pod.uid.clone(), pod);
+        self.pods.insert(pod.uid.clone(), Box::new(pod));
         self.end_wait_if_placed(meters);
     }
 
@@ -181,7 +197,8 @@ impl Workload {
         if self.full_set.is_none() && !job.has_run && job.end.is_none() {
             self.wait = Some(Wait::new(job.created));
         }
-        (self.full_set, self.exists) = (Some(job.full_set), true);
+        self.full_set = Some(job.full_set);
+        self.exists = true;
         self.namespace.clone_from(&job.namespace);
         if let (Ending::NotYet, Some((at, how))) = (&self.end, job.end) {
             self.end = Ending::Seen { noticed: now, at, how };
@@ -220,7 +237,8 @@ impl Workload {
                 JobEnd::Failed => Some(self.failure.map_or(FailureCause::Other, |(_, cause)| cause)),
             };
             meters.job_ended(&self.namespace, at, failure);
-            (self.end, self.wait) = (Ending::Counted, None);
+            self.end = Ending::Counted;
+            self.wait = None;
         }
         self.wait.take_if(|_| !self.exists);
         self.exists || !self.pods.is_empty() || matches!(self.end, Ending::Seen { .. })

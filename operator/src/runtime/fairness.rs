@@ -1,4 +1,4 @@
-//! Shares a controller's passes among namespaces, so that one tenant's many or slow objects keep no other waiting.
+//! Shares a controller's reconciles among namespaces, so that one tenant's many or slow objects keep no other waiting.
 
 use std::{
     collections::HashMap,
@@ -7,31 +7,31 @@ use std::{
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-const PASSES: usize = 16;
+const RECONCILES: usize = 16;
 /// A namespace holds or queues for no more of them than this, so a newcomer is behind few of each other namespace's.
-const PASSES_OF_A_NAMESPACE: usize = 12;
+const RECONCILES_OF_A_NAMESPACE: usize = 12;
 
-pub struct Turns {
+pub struct FairQueue {
     all: Arc<Semaphore>,
     namespaces: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
-/// A pass may run while this is held.
-pub struct Turn {
+/// A reconcile may run while this is held.
+pub struct Permit {
     _permits: [Option<OwnedSemaphorePermit>; 2],
 }
 
-impl Default for Turns {
+impl Default for FairQueue {
     fn default() -> Self {
-        Self { all: Arc::new(Semaphore::new(PASSES)), namespaces: Mutex::default() }
+        Self { all: Arc::new(Semaphore::new(RECONCILES)), namespaces: Mutex::default() }
     }
 }
 
-impl Turns {
-    pub async fn take(&self, namespace: &str) -> Turn {
+impl FairQueue {
+    pub async fn acquire(&self, namespace: &str) -> Permit {
         // Acquiring fails only on a closed semaphore, and these are never closed.
         let own = self.share_of(namespace).acquire_owned().await.ok();
-        Turn { _permits: [own, Arc::clone(&self.all).acquire_owned().await.ok()] }
+        Permit { _permits: [own, Arc::clone(&self.all).acquire_owned().await.ok()] }
     }
 
     fn share_of(&self, namespace: &str) -> Arc<Semaphore> {
@@ -40,7 +40,7 @@ impl Turns {
         if namespaces.len() == namespaces.capacity() {
             namespaces.retain(|_, share| Arc::strong_count(share) > 1);
         }
-        let new = || Arc::new(Semaphore::new(PASSES_OF_A_NAMESPACE));
+        let new = || Arc::new(Semaphore::new(RECONCILES_OF_A_NAMESPACE));
         Arc::clone(namespaces.entry(namespace.to_owned()).or_insert_with(new))
     }
 }
@@ -52,10 +52,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_busy_namespace_leaves_turns_for_others_within_the_total() {
-        let turns = Turns::default();
-        let take_all = |namespace| Vec::from_iter((0..100).map_while(|_| turns.take(namespace).now_or_never()));
-        let (busy, other) = (take_all("busy"), take_all("other"));
+    fn a_busy_namespace_leaves_permits_for_others_within_the_total() {
+        let queue = FairQueue::default();
+        let take_all = |namespace| Vec::from_iter((0..100).map_while(|_| queue.acquire(namespace).now_or_never()));
+        let busy = take_all("busy");
+        let other = take_all("other");
         assert_eq!((busy.len(), other.len(), take_all("third").len()), (12, 4, 0));
         drop(busy);
         assert_eq!(take_all("third").len(), 12);
@@ -63,10 +64,10 @@ mod tests {
 
     #[test]
     fn idle_namespaces_are_forgotten() {
-        let turns = Turns::default();
+        let queue = FairQueue::default();
         for number in 0..1000 {
-            assert!(turns.take(&number.to_string()).now_or_never().is_some());
+            assert!(queue.acquire(&number.to_string()).now_or_never().is_some());
         }
-        assert!(turns.namespaces.lock().unwrap().len() < 16);
+        assert!(queue.namespaces.lock().unwrap().len() < 16);
     }
 }

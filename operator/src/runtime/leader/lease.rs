@@ -7,13 +7,13 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 use kube::api::ObjectMeta;
 
 #[derive(Debug, PartialEq)]
-pub enum Move {
+pub enum Decision {
     Wait,
     /// Write this. It has the resourceVersion that was read, so of two claims only one succeeds.
     Claim(Box<Lease>),
 }
 
-pub struct Ballot {
+pub struct Candidate {
     identity: String,
     name: String,
     seconds: u16,
@@ -21,36 +21,44 @@ pub struct Ballot {
     /// The version that was read last; `None` for a Lease that does not exist.
     version: Option<String>,
     /// How long the last other holder that was seen may be silent.
-    patience: Duration,
+    holders_duration: Duration,
     /// How long that version has been seen to stand.
-    silence: Duration,
+    unchanged_for: Duration,
     last_read: Option<Instant>,
 }
 
-impl Ballot {
+impl Candidate {
     pub fn new(identity: String, name: &str, seconds: u16) -> Self {
-        let (name, patience, silence) = (name.to_owned(), Duration::ZERO, Duration::ZERO);
-        Self { identity, name, seconds, has_led: false, version: None, patience, silence, last_read: None }
+        Self {
+            identity,
+            name: name.to_owned(),
+            seconds,
+            has_led: false,
+            version: None,
+            holders_duration: Duration::ZERO,
+            unchanged_for: Duration::ZERO,
+            last_read: None,
+        }
     }
 
-    pub fn decide(&mut self, found: Option<Lease>, now: Instant, wall_clock: Timestamp) -> Move {
-        self.time_silence(found.as_ref(), now);
+    pub fn decide(&mut self, found: Option<Lease>, now: Instant, wall_clock: Timestamp) -> Decision {
+        self.observe(found.as_ref(), now);
         let free = match found.as_ref().map(holder) {
             Some(Some(holder)) if holder == self.identity => true,
             Some(_) if self.has_led => false,
             Some(None) => true,
             // The holder of a Lease that was deleted does not know it yet.
-            Some(Some(_)) | None => self.has_led || self.silence >= self.patience,
+            Some(Some(_)) | None => self.has_led || self.unchanged_for >= self.holders_duration,
         };
-        if free { Move::Claim(Box::new(self.claimed(found, wall_clock))) } else { Move::Wait }
+        if free { Decision::Claim(Box::new(self.claimed(found, wall_clock))) } else { Decision::Wait }
     }
 
-    pub fn won(&mut self) {
+    pub fn acquired(&mut self) {
         self.has_led = true;
     }
 
     /// Time without the API server is not held against the leader, which could not renew either.
-    pub fn lose_sight(&mut self) {
+    pub fn read_failed(&mut self) {
         self.last_read = None;
     }
 
@@ -59,14 +67,15 @@ impl Ballot {
         (lease.spec.as_mut()?.holder_identity.take()? == self.identity).then_some(lease)
     }
 
-    fn time_silence(&mut self, found: Option<&Lease>, now: Instant) {
+    fn observe(&mut self, found: Option<&Lease>, now: Instant) {
         let version = found.and_then(|lease| lease.metadata.resource_version.clone());
         let since_last_read = self.last_read.replace(now).map(|last| now - last).unwrap_or_default();
-        self.silence = if version == self.version { self.silence + since_last_read } else { Duration::ZERO };
+        self.unchanged_for =
+            if version == self.version { self.unchanged_for + since_last_read } else { Duration::ZERO };
         self.version = version;
         if let Some(lease) = found {
             let seconds = lease.spec.as_ref().and_then(|spec| u64::try_from(spec.lease_duration_seconds?).ok());
-            self.patience = Duration::from_secs(seconds.unwrap_or(self.seconds.into()));
+            self.holders_duration = Duration::from_secs(seconds.unwrap_or(self.seconds.into()));
         }
     }
 
@@ -94,15 +103,15 @@ mod tests {
 
     use super::*;
 
-    struct Replica(Ballot, Instant);
+    struct Replica(Candidate, Instant);
 
     impl Replica {
         fn new() -> Self {
-            Self(Ballot::new("me".into(), "lease", 15), Instant::now())
+            Self(Candidate::new("me".into(), "lease", 15), Instant::now())
         }
 
         fn claims(&mut self, second: u64, found: Option<Lease>) -> bool {
-            self.0.decide(found, self.1 + Duration::from_secs(second), Timestamp::now()) != Move::Wait
+            self.0.decide(found, self.1 + Duration::from_secs(second), Timestamp::now()) != Decision::Wait
         }
     }
 
@@ -131,7 +140,7 @@ mod tests {
     fn an_outage_is_not_the_holders_silence() {
         let mut replica = Replica::new();
         assert!(!replica.claims(0, lease("other", 1)) && !replica.claims(10, lease("other", 1)));
-        replica.0.lose_sight();
+        replica.0.read_failed();
         assert!(!replica.claims(600, lease("other", 1)) && !replica.claims(619, lease("other", 1)));
         assert!(replica.claims(620, lease("other", 1)));
     }
@@ -144,22 +153,22 @@ mod tests {
 
         let mut leader = Replica::new();
         assert!(leader.claims(0, lease("me", 1)));
-        leader.0.won();
+        leader.0.acquired();
         assert!(leader.claims(1, None));
     }
 
     #[test]
     fn a_leader_never_carries_on_after_another() {
         let mut leader = Replica::new();
-        leader.0.won();
+        leader.0.acquired();
         assert!(!leader.claims(0, lease("", 5)));
         assert!(!leader.claims(1, lease("other", 6)) && !leader.claims(999, lease("other", 6)));
     }
 
     #[test]
     fn only_its_own_lease_is_released() {
-        let ballot = Replica::new().0;
-        assert_eq!(ballot.released(lease("other", 1).unwrap()), None);
-        assert_eq!(holder(&ballot.released(lease("me", 1).unwrap()).unwrap()), None);
+        let candidate = Replica::new().0;
+        assert_eq!(candidate.released(lease("other", 1).unwrap()), None);
+        assert_eq!(holder(&candidate.released(lease("me", 1).unwrap()).unwrap()), None);
     }
 }
