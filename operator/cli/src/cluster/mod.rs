@@ -1,23 +1,26 @@
 //! The commands that talk to a cluster, which they find as kubectl does.
 
+mod client;
 mod follow;
+mod oidc;
+mod proxy;
 pub mod report;
 pub mod run;
 
-use std::{path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
 use assay_crds::BenchmarkRun;
 use kube::{
     Api, Client, Config,
     api::ListParams,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{self, KubeConfigOptions, Kubeconfig},
 };
 
 /// The client retries for minutes by itself, and a person is waiting.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(clap::Args, Debug, Default)]
+#[derive(clap::Args, Clone, Debug, Default)]
 #[command(next_help_heading = "Cluster")]
 #[group(skip)]
 pub struct Options {
@@ -53,12 +56,35 @@ impl Options {
             (None, None) => Config::infer().await.map_err(|error| anyhow!("no cluster is configured: {error}"))?,
         };
         let namespace = self.namespace.as_deref().or(own_namespace).unwrap_or(&config.default_namespace).to_owned();
-        let given = [
-            ("--context", self.context.clone()),
-            ("--kubeconfig", self.kubeconfig.as_ref().map(|path| path.display().to_string())),
-        ];
-        let flags: String = given.into_iter().filter_map(|(flag, value)| Some(format!(" {flag} {}", value?))).collect();
-        Ok(Connection { client: config.try_into()?, flags: format!("-n {namespace}{flags}"), namespace })
+        // With no kubeconfig, this is a pod, and the API server is in its own network.
+        let proxy = match self.read_cluster() {
+            Some(cluster) => {
+                proxy::choose(cluster.proxy_url.as_deref(), &config.cluster_url, |name| env::var(name).ok())?
+            }
+            None => None,
+        };
+        let client = client::build(self, config, proxy.as_ref())?;
+        let flags = [vec!["-n".to_owned(), namespace.clone()], self.flags()].concat().join(" ");
+        Ok(Connection { client, namespace, flags })
+    }
+
+    /// The flags that make kubectl reach the same cluster.
+    fn flags(&self) -> Vec<String> {
+        let context = self.context.iter().map(|context| ["--context".to_owned(), context.clone()]);
+        let kubeconfig = self.kubeconfig.iter().map(|path| ["--kubeconfig".to_owned(), path.display().to_string()]);
+        context.chain(kubeconfig).flatten().collect()
+    }
+
+    fn read_context(&self) -> Option<(Kubeconfig, config::Context)> {
+        let kubeconfig = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from).ok()?;
+        let name = self.context.as_ref().or(kubeconfig.current_context.as_ref())?;
+        let context = kubeconfig.contexts.iter().find(|context| context.name == *name)?.context.clone()?;
+        Some((kubeconfig, context))
+    }
+
+    fn read_cluster(&self) -> Option<config::Cluster> {
+        let (kubeconfig, context) = self.read_context()?;
+        kubeconfig.clusters.into_iter().find(|cluster| cluster.name == context.cluster)?.cluster
     }
 
     pub async fn run_names(&self) -> Result<Vec<String>> {
@@ -81,6 +107,10 @@ async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
             Err(anyhow!("the cluster has no BenchmarkRun kind: install the gpu-assay chart"))
         }
         Err(kube::Error::Api(status)) => Err(anyhow!("{}", status.message)),
+        // Only the chain of causes says whether it was the proxy, the name or the certificate.
+        Err(kube::Error::Service(error)) => {
+            Err(anyhow!("cannot reach the cluster: {:#}", anyhow::Error::from_boxed(error)))
+        }
         Err(error) => Err(anyhow!("cannot reach the cluster: {error}")),
     }
 }
