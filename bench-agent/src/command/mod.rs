@@ -15,6 +15,7 @@ use assay_report::{
     transport::PLAN_VARIABLE,
 };
 pub use install::install;
+use nix::sys::signal::Signal;
 use process::{End, Finished};
 use secrets::Secrets;
 
@@ -27,7 +28,7 @@ pub fn run(command: &Command, timeout: Duration) -> Measured {
 fn run_with(command: &Command, timeout: Duration, inherited: impl Fn(&str) -> Option<OsString>) -> Measured {
     let failed = |message: String| Measured::from(Problem::new(Cause::CommandFailed, message));
     let Some((program, args)) = command.args.split_first() else { return failed("args names no program".to_owned()) };
-    let mut child = std::process::Command::new(program);
+    let mut child = tokio::process::Command::new(program);
     child.args(args).env_remove(PLAN_VARIABLE);
 
     let mut secrets = Secrets::default();
@@ -65,7 +66,9 @@ fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &
     let stopped = match finished.end {
         End::Exited(0) => None,
         End::Exited(code) => Some(Problem::new(Cause::CommandFailed, format!("{program} exited with {code}{detail}"))),
-        End::Killed(signal) => {
+        End::Killed(number) => {
+            let signal =
+                Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());
             Some(Problem::new(Cause::BenchmarkCrashed, format!("{program} was ended by {signal}{detail}")))
         }
         End::Flooded => Some(readers::too_large()),

@@ -1,25 +1,25 @@
 //! Runs a program to its end or its deadline, and leaves none of its processes behind to hold a GPU.
 
 use std::{
-    fs::{self, File},
+    cell::Cell,
+    ffi::{OsStr, OsString},
+    future::pending,
     hash::{BuildHasher, RandomState},
-    io::{self, Read},
-    os::{
-        fd::{AsFd, OwnedFd},
-        unix::process::CommandExt,
-    },
-    process::{Child, Command, Stdio},
+    io,
+    os::unix::process::ExitStatusExt,
+    process::{ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
 use nix::{
-    errno::Errno,
-    poll::{PollFd, PollFlags, poll},
-    sys::{
-        signal::{Signal, kill, killpg},
-        wait::{Id, WaitPidFlag, WaitStatus, waitid},
-    },
+    sys::signal::{Signal, kill, killpg},
     unistd::Pid,
+};
+use tokio::{
+    io::AsyncReadExt,
+    process::{Child, ChildStderr, Command},
+    sync::Notify,
+    time,
 };
 
 /// Marks every descendant: mpirun puts its ranks in process groups of their own.
@@ -27,10 +27,11 @@ const MARK_VARIABLE: &str = "ASSAY_COMMAND_ID";
 /// How long a program has to stop after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 const KILL_WAIT: Duration = Duration::from_secs(10);
-const POLL_MILLIS: u8 = 20;
+const KILL_INTERVAL: Duration = Duration::from_millis(20);
 /// Longer than any environment variable, so that a secret that reaches into the reported tail is seen whole.
 const STDERR_BYTES: usize = 256 << 10;
 
+/// The two streams are kept apart, so that a warning cannot land inside a row.
 pub struct Finished {
     pub end: End,
     pub stdout: Vec<u8>,
@@ -41,129 +42,95 @@ pub struct Finished {
 #[derive(Clone, Copy)]
 pub enum End {
     Exited(i32),
-    Killed(Signal),
+    Killed(i32),
     TimedOut,
     /// It printed more than the limit.
     Flooded,
 }
 
 impl End {
+    fn of(status: ExitStatus) -> Self {
+        status.code().map_or_else(|| Self::Killed(status.signal().unwrap_or_default()), Self::Exited)
+    }
+
     pub fn exit_code(self) -> Option<i32> {
         match self {
             Self::Exited(code) => Some(code),
-            Self::Killed(signal) => Some(128 + signal as i32),
+            Self::Killed(signal) => Some(128 + signal),
             Self::TimedOut | Self::Flooded => None,
         }
     }
 }
 
-pub fn supervise(mut command: Command, timeout: Duration, max_stdout: usize) -> io::Result<Finished> {
-    let id = format!("{:x}", RandomState::new().hash_one(std::process::id()));
-    command.env(MARK_VARIABLE, &id).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+#[tokio::main(flavor = "current_thread")]
+pub async fn supervise(mut command: Command, timeout: Duration, max_stdout: usize) -> io::Result<Finished> {
+    let mark = OsString::from(format!("{:x}", RandomState::new().hash_one(std::process::id())));
+    command.env(MARK_VARIABLE, &mark).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn()?;
-    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
-    let mut output = Output { pipes: pipes.map(|pipe| pipe.map(File::from)), bytes: Default::default(), max_stdout };
-    let family = Family { child, mark: format!("{MARK_VARIABLE}={id}") };
+    let pipes = child.stdout.take().zip(child.stderr.take());
+    let (stdout_pipe, stderr_pipe) = pipes.ok_or_else(|| io::Error::other("it has no pipes"))?;
 
-    let end = family.wait(&mut output, timeout, true)?;
-    if matches!(end, End::TimedOut | End::Flooded) {
-        family.signal(Signal::SIGTERM);
-        family.wait(&mut output, GRACE, false)?;
-    }
-    // A process in the middle of an exec shows no mark, so the search goes on while anything holds a pipe.
-    // One that is stuck in the driver never goes, so the wait has an end.
-    let killing = Instant::now();
-    while (family.signal(Signal::SIGKILL) > 0 || output.is_open()) && killing.elapsed() < KILL_WAIT {
-        output.read()?;
-    }
-    let end = if output.flooded() { End::Flooded } else { end };
-    let [stdout, stderr] = output.bytes;
-    Ok(Finished { end, stdout, stderr })
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    let flooded = Notify::new();
+    let pipes_are_open = Cell::new(true);
+    let read_stdout = async {
+        if stdout_pipe.take(max_stdout as u64 + 1).read_to_end(&mut stdout).await.is_ok_and(|read| read > max_stdout) {
+            flooded.notify_one();
+        }
+    };
+    let read = async {
+        tokio::join!(read_stdout, read_tail(stderr_pipe, &mut stderr));
+        pipes_are_open.set(false);
+        pending().await
+    };
+    let run = async {
+        let end = run(child, &mark, timeout, &flooded).await;
+        // A process in the middle of an exec shows no mark, so the search goes on while anything holds a pipe.
+        // One that is stuck in the driver never goes, so the wait has an end.
+        let killing = Instant::now();
+        while (signal_marked(&mark, Signal::SIGKILL) > 0 || pipes_are_open.get()) && killing.elapsed() < KILL_WAIT {
+            time::sleep(KILL_INTERVAL).await;
+        }
+        end
+    };
+    let end = tokio::select! { end = run => end?, never = read => never };
+    Ok(Finished { end: if stdout.len() > max_stdout { End::Flooded } else { end }, stdout, stderr })
 }
 
-/// A child and all that it started. Dropping it kills them.
-struct Family {
-    child: Child,
-    mark: String,
+/// Waits for the program, stops it if it must, and kills what is left of its process group.
+async fn run(mut child: Child, mark: &OsStr, timeout: Duration, flooded: &Notify) -> io::Result<End> {
+    let group = Pid::from_raw(child.id().ok_or_else(|| io::Error::other("it has no process id"))?.cast_signed());
+    let end = tokio::select! {
+        status = child.wait() => status.map(End::of),
+        () = flooded.notified() => Ok(End::Flooded),
+        () = time::sleep(timeout) => Ok(End::TimedOut),
+    };
+    if matches!(end, Ok(End::Flooded | End::TimedOut)) {
+        signal_marked(mark, Signal::SIGTERM);
+        killpg(group, Signal::SIGTERM).ok();
+        time::timeout(GRACE, child.wait()).await.ok();
+    }
+    // At once, since the id of an empty group can pass to another.
+    killpg(group, Signal::SIGKILL).ok();
+    end
 }
 
-impl Family {
-    fn leader(&self) -> Pid {
-        Pid::from_raw(self.child.id().cast_signed())
-    }
-
-    fn wait(&self, output: &mut Output, timeout: Duration, stop_on_flood: bool) -> io::Result<End> {
-        let started = Instant::now();
-        loop {
-            // The leader is not reaped yet, so that its id cannot pass to another group before the kill.
-            match waitid(Id::Pid(self.leader()), WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT)? {
-                WaitStatus::Exited(_, code) => return Ok(End::Exited(code)),
-                WaitStatus::Signaled(_, signal, _) => return Ok(End::Killed(signal)),
-                _ if stop_on_flood && output.flooded() => return Ok(End::Flooded),
-                _ if started.elapsed() >= timeout => return Ok(End::TimedOut),
-                _ => output.read()?,
-            }
+async fn read_tail(mut pipe: ChildStderr, tail: &mut Vec<u8>) {
+    while pipe.read_buf(tail).await.is_ok_and(|read| read > 0) {
+        if tail.len() > 2 * STDERR_BYTES {
+            tail.drain(..tail.len() - STDERR_BYTES);
         }
     }
-
-    /// Returns how many marked processes were alive. A process that has just ended cannot be signalled, nor need be.
-    fn signal(&self, signal: Signal) -> usize {
-        let marked = fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
-            let variables = fs::read(entry.path().join("environ")).ok()?;
-            variables.split(|byte| *byte == 0).any(|variable| variable == self.mark.as_bytes()).then_some(pid)
-        });
-        let alive = marked.filter(|pid| kill(*pid, signal).is_ok()).count();
-        killpg(self.leader(), signal).ok();
-        alive
-    }
 }
 
-impl Drop for Family {
-    fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
-        self.child.try_wait().ok();
-    }
-}
-
-/// Standard output and standard error, kept apart so that a warning cannot land inside a row.
-struct Output {
-    pipes: [Option<File>; 2],
-    bytes: [Vec<u8>; 2],
-    max_stdout: usize,
-}
-
-impl Output {
-    fn is_open(&self) -> bool {
-        self.pipes.iter().any(Option::is_some)
-    }
-
-    fn flooded(&self) -> bool {
-        self.bytes[0].len() > self.max_stdout
-    }
-
-    /// Waits briefly, and reads once from each pipe that is ready.
-    fn read(&mut self) -> io::Result<()> {
-        let mut waits: Vec<PollFd<'_>> =
-            self.pipes.iter().flatten().map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN)).collect();
-        match poll(&mut waits, POLL_MILLIS) {
-            Err(Errno::EINTR) => return Ok(()),
-            result => result?,
-        };
-        let mut ready = waits.iter().map(|wait| wait.any() == Some(true)).collect::<Vec<bool>>().into_iter();
-        let mut buffer = [0; 64 << 10];
-        for (pipe, bytes) in self.pipes.iter_mut().zip(&mut self.bytes) {
-            let Some(file) = pipe.as_mut().filter(|_| ready.next() == Some(true)) else { continue };
-            match file.read(&mut buffer)? {
-                0 => *pipe = None,
-                count => bytes.extend(&buffer[..count]),
-            }
-        }
-        let [stdout, stderr] = &mut self.bytes;
-        stdout.truncate(self.max_stdout + 1);
-        if stderr.len() > 2 * STDERR_BYTES {
-            stderr.drain(..stderr.len() - STDERR_BYTES);
-        }
-        Ok(())
-    }
+/// Returns how many marked processes were alive. A process that has just ended cannot be signalled, nor need be.
+fn signal_marked(mark: &OsStr, signal: Signal) -> usize {
+    let processes = procfs::process::all_processes().into_iter().flatten().flatten();
+    processes
+        .filter(|process| {
+            process.environ().is_ok_and(|all| all.get(OsStr::new(MARK_VARIABLE)).is_some_and(|it| it == mark))
+        })
+        .filter(|process| kill(Pid::from_raw(process.pid), signal).is_ok())
+        .count()
 }

@@ -1,5 +1,6 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use assay_report::plan::Format;
 use serde_json::{Value, json};
 
 use super::*;
@@ -69,7 +70,7 @@ fn nothing_outlives_a_timeout_or_an_exit() {
 
 #[test]
 fn output_is_bounded() {
-    let mut endless = std::process::Command::new("yes");
+    let mut endless = tokio::process::Command::new("yes");
     endless.arg("flood");
     let finished = process::supervise(endless, LONG_ENOUGH, 1000).unwrap();
     assert!(matches!(finished.end, End::Flooded) && finished.stdout.len() == 1001);
@@ -90,6 +91,23 @@ fn variables_are_literal_and_the_plan_is_not_passed_on() {
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     let output = again.args(["--exact", &name]).env(PLAN_VARIABLE, "{}").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+}
+
+#[test]
+fn the_program_is_looked_for_on_the_path_that_the_command_sets() {
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/bin/sh", folder.path().join("own-shell")).unwrap();
+    let with_path = command(&["own-shell", "-c", PRINT], json!([{"name": "PATH", "value": folder.path()}]));
+    assert_eq!(rate(&run(&with_path, LONG_ENOUGH)), 5.0);
+}
+
+#[test]
+fn a_long_sweep_is_thinned_to_what_a_report_holds() {
+    let script = "echo '# size count type time algbw busbw'; seq -f '%g 1 int8 1.00 1.00 1.00' 2000; \
+        echo '# Out of bounds values : 0 OK'; echo '# Avg bus bandwidth : 1'";
+    let sweep = Command { format: Format::NcclTests, ..command(&["sh", "-c", script], json!([])) };
+    let measured = run(&sweep, LONG_ENOUGH);
+    assert_eq!((measured.series[0].points.len(), measured.problem), (1024, None));
 }
 
 #[test]
