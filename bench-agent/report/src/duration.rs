@@ -1,7 +1,9 @@
 //! A length of time, written with its unit.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, sync::LazyLock};
 
+use fundu::DurationParser;
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::schema;
@@ -37,27 +39,17 @@ impl From<std::time::Duration> for Duration {
     }
 }
 
-/// Reads one number and its unit from the front of `text`, as microseconds.
-fn leading_term(text: &str) -> Option<(u64, &str)> {
-    let (number, rest) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic())?);
-    let (unit, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic()).unwrap_or(rest.len()));
-    let (_, micros) = UNITS.into_iter().find(|(name, _)| *name == unit)?;
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, "0"));
-    let digits = |part: &str| part.parse::<u64>().ok().filter(|_| part.len() <= 6 && !part.starts_with('+'));
-    Some((digits(whole)? * micros + digits(fraction)? * micros / 10_u64.pow(fraction.len() as u32), rest))
-}
-
 impl FromStr for Duration {
     type Err = String;
 
+    /// The schema's pattern decides what is a duration, so that the CLI refuses what the API server does.
     fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = || format!("{text:?} {HINT}");
-        let (mut total, mut rest) = leading_term(text).ok_or_else(invalid)?;
-        while !rest.is_empty() {
-            let (micros, after) = leading_term(rest).ok_or_else(invalid)?;
-            (total, rest) = (total.checked_add(micros).ok_or_else(invalid)?, after);
-        }
-        Ok(Self(std::time::Duration::from_micros(total)))
+        static FORM: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("the pattern is fixed"));
+        // The crate's name for a microsecond is Ms.
+        const PARSER: DurationParser<'_> = DurationParser::builder().all_time_units().parse_multiple(None).build();
+        let parsed = FORM.is_match(text).then(|| PARSER.parse(&text.replace("us", "Ms")).ok()).flatten();
+        let duration = parsed.and_then(|parsed| std::time::Duration::try_from(parsed).ok());
+        duration.map(Self::from).ok_or_else(|| format!("{text:?} {HINT}"))
     }
 }
 
@@ -91,7 +83,10 @@ mod tests {
         for (text, millis) in [("250ms", 250), ("1.5h", 5_400_000), ("1h30m", 5_400_000), ("30d", 2_592_000_000)] {
             assert_eq!(text.parse(), Ok(Duration::from_millis(millis)), "{text}");
         }
-        assert_eq!("1.5h".parse::<Duration>().unwrap().to_string(), "1h30m");
+        for (text, written) in [("1.5h", "1h30m"), ("0.333h", "19m58s800ms"), ("30m1.5d", "1d12h30m"), ("2.5us", "2us")]
+        {
+            assert_eq!(text.parse::<Duration>().unwrap().to_string(), written);
+        }
     }
 
     #[test]
