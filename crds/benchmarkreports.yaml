@@ -48,6 +48,11 @@ spec:
             items:
               description: One try at measuring a node.
               properties:
+                cores:
+                  description: How many whole cores the operator asked for; 0 where it asked for less than one, or pod.resources is set.
+                  maximum: 65535.0
+                  minimum: 0.0
+                  type: integer
                 end:
                   description: How the attempt ended; absent while it lasts.
                   properties:
@@ -91,12 +96,19 @@ spec:
                   description: The pod's UID; absent if the API server refused the pod. No other pod of that name is believed.
                   maxLength: 128
                   type: string
+                sharing:
+                  description: Whether other pods used the same GPUs.
+                  enum:
+                  - Exclusive
+                  - TimeSlicing
+                  - MPS
+                  type: string
                 startedAt:
                   description: When the pod was created.
                   format: date-time
                   type: string
                 wholeNode:
-                  description: Whether those were all that the node offered, and shared with no other pod.
+                  description: Whether its GPUs were all that the node offered, and shared with no other pod.
                   type: boolean
               required:
               - pod

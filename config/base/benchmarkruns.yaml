@@ -970,7 +970,7 @@ spec:
                     maxProperties: 32
                     type: object
                   resources:
-                    description: Resources of each step, other than GPUs. With none, a step requests 250m of CPU and 512Mi of memory.
+                    description: Resources of each step, other than GPUs. With none, a step requests 512Mi of memory and the cores that it keeps busy.
                     properties:
                       limits:
                         additionalProperties:
@@ -990,7 +990,7 @@ spec:
                         type: object
                     type: object
                   sharedMemory:
-                    description: The size of /dev/shm, which NCCL uses. 1Gi by default.
+                    description: The size of /dev/shm, which NCCL uses. By default 32Mi times the square of the GPU count, and at least 1Gi.
                     maxLength: 32
                     pattern: ^[0-9]+([.][0-9]+)?([KMGTPE]i|[mkMGTPE]|e[0-9]+)?$
                     x-kubernetes-int-or-string: true

@@ -3,8 +3,9 @@
 //! Each controller has a folder, and each pass of one reads: observe, decide, act. Deciding has no client and takes
 //! the clock as a value. `runtime` holds what the controllers share.
 
-mod fleet;
-mod health;
+mod attempt;
+mod cache;
+mod node_verdict;
 mod run;
 mod runtime;
 mod schedule;
@@ -48,12 +49,12 @@ async fn work_when_elected(operator: &Operator, election: Option<Election>, sett
 
 /// Runs the controllers until shutdown.
 async fn work(operator: &Operator, settings: Settings) -> anyhow::Result<()> {
-    let fleet = fleet::Fleet::watching(operator);
-    let runs = run::run(operator.clone(), fleet.clone(), settings.runs.clone());
-    let schedules = schedule::run(operator.clone(), fleet.clone(), settings.runs);
-    let health = health::run(operator.clone(), fleet.clone(), settings.health);
-    let slos = slo::run(operator.clone(), fleet, settings.slo);
-    let controllers = async { tokio::try_join!(runs, schedules, health, slos) };
+    let caches = cache::Caches::watching(operator);
+    let runs = run::run(operator.clone(), caches.clone(), settings.runs.clone());
+    let schedules = schedule::run(operator.clone(), caches.clone(), settings.runs);
+    let node_verdicts = node_verdict::run(operator.clone(), caches.clone(), settings.node_actions);
+    let slos = slo::run(operator.clone(), caches, settings.slo);
+    let controllers = async { tokio::try_join!(runs, schedules, node_verdicts, slos) };
     tokio::select! {
         ended = controllers => drop(ended?),
         () = operator.shutdown.overdue() => tracing::warn!("passes were still under way at the end of the grace period"),

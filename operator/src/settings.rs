@@ -20,7 +20,7 @@ pub struct Settings {
     #[command(flatten)]
     pub runs: crate::run::Settings,
     #[command(flatten)]
-    pub health: crate::health::Settings,
+    pub node_actions: crate::node_verdict::Settings,
     #[command(flatten)]
     pub slo: crate::slo::Settings,
 }

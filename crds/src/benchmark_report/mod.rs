@@ -2,7 +2,7 @@
 
 mod compressed;
 
-use assay_report::{Backend, Label, Report, Text};
+use assay_report::{Backend, Label, Report, Sharing, Text};
 pub use compressed::{CompressedEvidence, DamagedEvidence};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -94,7 +94,13 @@ pub struct Attempt {
     /// How many GPUs the pod asked for.
     #[serde(default)]
     pub gpus: u16,
-    /// Whether those were all that the node offered, and shared with no other pod.
+    /// Whether other pods used the same GPUs.
+    #[serde(default)]
+    pub sharing: Sharing,
+    /// How many whole cores the operator asked for; 0 where it asked for less than one, or pod.resources is set.
+    #[serde(default)]
+    pub cores: u16,
+    /// Whether its GPUs were all that the node offered, and shared with no other pod.
     #[serde(default)]
     pub whole_node: bool,
     /// When the pod was created.

@@ -18,10 +18,10 @@ pub struct PodSettings {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 32, "additionalProperties" = {"type": "string", "maxLength": 2048}))]
     pub annotations: BTreeMap<String, String>,
-    /// Resources of each step, other than GPUs. With none, a step requests 250m of CPU and 512Mi of memory.
+    /// Resources of each step, other than GPUs. With none, a step requests 512Mi of memory and the cores that it keeps busy.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// The size of /dev/shm, which NCCL uses. 1Gi by default.
+    /// The size of /dev/shm, which NCCL uses. By default 32Mi times the square of the GPU count, and at least 1Gi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "amount")]
     pub shared_memory: Option<Quantity>,

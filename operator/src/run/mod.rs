@@ -11,7 +11,7 @@
 //! before its pod is deleted, so a pass can be cut off anywhere.
 
 mod act;
-mod decide;
+pub mod decide;
 mod settings;
 #[cfg(test)]
 pub mod testing;
@@ -37,34 +37,34 @@ use kube::{
 pub use settings::Settings;
 
 use crate::{
-    fleet::Fleet,
+    cache::Caches,
     runtime::{self, Error, Operator, watch},
 };
 
 struct Context {
     operator: Operator,
-    fleet: Fleet,
+    caches: Caches,
     settings: Settings,
     runs: Store<BenchmarkRun>,
     /// By the run's UID.
     memories: Mutex<HashMap<String, Memory>>,
 }
 
-pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow::Result<()> {
+pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     let controller = watch::controller::<BenchmarkRun>(&operator);
     let runs = controller.store();
-    tokio::select! { () = fleet.listed() => {}, () = operator.shutdown.requested() => return Ok(()) }
+    tokio::select! { () = caches.listed() => {}, () = operator.shutdown.requested() => return Ok(()) }
 
     let under_way = runs.clone();
-    let on_node_change = fleet.nodes.changes().ready_chunks(1024).flat_map(move |_| {
+    let on_node_change = caches.nodes.changes().ready_chunks(1024).flat_map(move |_| {
         let running = under_way.state_filter(|run| phase(run) == Phase::Running);
         futures::stream::iter(running).map(|run| ObjectRef::from_obj(&*run))
     });
     let controller = controller
-        .reconcile_on(fleet.pods.changes().map(|pod| pod.owner.reference()))
-        .reconcile_on(fleet.records.changes().map(|record| record.owner.reference()))
+        .reconcile_on(caches.pods.changes().map(|pod| pod.owner.reference()))
+        .reconcile_on(caches.reports.changes().map(|record| record.owner.reference()))
         .reconcile_on(on_node_change);
-    let context = Arc::new(Context { operator: operator.clone(), fleet, settings, runs, memories: Mutex::default() });
+    let context = Arc::new(Context { operator: operator.clone(), caches, settings, runs, memories: Mutex::default() });
     runtime::drive(&operator, "benchmarkrun", controller, move |run| reconcile(run, Arc::clone(&context))).await;
     Ok(())
 }

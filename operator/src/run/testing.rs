@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::decide::Target;
 use crate::{
-    fleet::{NodeView, RecordView},
+    cache::{NodeView, ReportView},
     runtime::cache::View,
 };
 
@@ -40,7 +40,7 @@ pub fn node(name: &str, change: impl FnOnce(&mut Value)) -> Arc<NodeView> {
 pub fn target(name: &str, mut record: Value) -> Target {
     (record["run"], record["node"]) = (json!("r"), json!(name));
     let record =
-        RecordView { name: format!("r-{name}"), record: serde_json::from_value(record).unwrap(), ..Default::default() };
+        ReportView { name: format!("r-{name}"), record: serde_json::from_value(record).unwrap(), ..Default::default() };
     Target { stored: Arc::new(record), node: Some(node(name, |_| ())), pod: None }
 }
 

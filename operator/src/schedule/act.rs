@@ -83,12 +83,12 @@ async fn start_runs(
     if let Some(run) = &decision.timed {
         let replaced: Vec<_> =
             observed.own_runs.iter().filter(|own| decision.replaced.contains(&own.name)).cloned().collect();
-        if run::would_skip_all(&context.operator, &context.fleet, run, &replaced).await? {
+        if run::would_skip_all(&context.operator, &context.caches, run, &replaced).await? {
             notes.push(("Skipped", "No run was started: whenBusy is Skip, and no node is idle.".to_owned()));
         } else {
             for name in &decision.replaced {
                 let cancel = Patch::Merge(json!({"spec": {"cancel": true}}));
-                context.fleet.runs.insert(api.patch(name, &write::params(), &cancel).await?);
+                context.caches.runs.insert(api.patch(name, &write::params(), &cancel).await?);
                 notes.push(("Replaced", format!("Cancelled {name}.")));
             }
             notes.push(("Started", format!("Started {}.", create(context, &api, run).await?.name_any())));
@@ -103,7 +103,7 @@ async fn start_runs(
 
 async fn create(context: &Context, api: &Api<BenchmarkRun>, run: &BenchmarkRun) -> Result<BenchmarkRun, Error> {
     let stored = write::create_once(api, run).await?;
-    context.fleet.runs.insert(stored.clone());
+    context.caches.runs.insert(stored.clone());
     Ok(stored)
 }
 
@@ -111,16 +111,16 @@ pub async fn prune(context: &Context, schedule: &BenchmarkSchedule, observed: &O
     if history::surplus(&schedule.spec, &observed.own_runs, &Needs::default()).is_empty() {
         return Ok(());
     }
-    let (fleet, namespace) = (&context.fleet, schedule.namespace().unwrap_or_default());
+    let (caches, namespace) = (&context.caches, schedule.namespace().unwrap_or_default());
     let schedules = context.schedules.state_filter(|other| other.metadata.namespace == schedule.metadata.namespace);
-    let unfinished = fleet.runs.group(&namespace).into_values().filter(|run| run.end.is_none());
+    let unfinished = caches.runs.group(&namespace).into_values().filter(|run| run.end.is_none());
     let of_schedules = schedules.iter().flat_map(|schedule| schedule.spec.template.spec.sources().cloned());
-    let verdicts = fleet.verdicts.group(&context.operator.namespace);
+    let verdicts = caches.verdicts.group(&context.operator.namespace);
     let cited = verdicts.values().flat_map(|verdict| &verdict.cited).filter(|(cited_in, _)| *cited_in == namespace);
-    let records = observed.own_runs.iter().flat_map(|run| fleet.records.group(&run.children).into_values());
+    let records = observed.own_runs.iter().flat_map(|run| caches.reports.group(&run.children).into_values());
     let needs = Needs {
         sources: of_schedules.chain(unfinished.flat_map(|run| run.sources.clone())).collect(),
-        records: records.filter(|stored| fleet.node(&stored.record.node).is_some()).collect(),
+        records: records.filter(|stored| caches.node(&stored.record.node).is_some()).collect(),
         cited: cited.map(|(_, run)| run.clone()).collect(),
     };
     let api: Api<BenchmarkRun> = write::api_beside(&context.operator.client, schedule);

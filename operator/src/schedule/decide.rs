@@ -18,7 +18,7 @@ use super::{
     triggers::{MAX_NODES, Seen},
 };
 use crate::{
-    fleet::{NodeView, RunView},
+    cache::{NodeView, RunView},
     run::{self, Settings},
     runtime::after,
 };

@@ -8,7 +8,7 @@ use std::{
 
 use assay_crds::{benchmark_schedule::BenchmarkScheduleSpec, criteria::Source, outcome::Verdict};
 
-use crate::fleet::{RecordView, RunView};
+use crate::cache::{ReportView, RunView};
 
 /// What may still need a run.
 #[derive(Default)]
@@ -16,7 +16,7 @@ pub struct Needs {
     /// The baselines and calibrations of the namespace's schedules and unfinished runs.
     pub sources: Vec<Source>,
     /// The reports of the schedule's runs, for the nodes that still exist.
-    pub records: Vec<Arc<RecordView>>,
+    pub records: Vec<Arc<ReportView>>,
     /// The names of the runs that a node's verdict rests on.
     pub cited: HashSet<String>,
 }
@@ -43,9 +43,9 @@ pub fn surplus<'a>(spec: &BenchmarkScheduleSpec, own: &'a [Arc<RunView>], needs:
 }
 
 /// The finished runs that hold some node's latest Pass.
-fn latest_passes<'a>(records: &'a [Arc<RecordView>], finished: &[&Arc<RunView>]) -> HashSet<&'a str> {
+fn latest_passes<'a>(records: &'a [Arc<ReportView>], finished: &[&Arc<RunView>]) -> HashSet<&'a str> {
     let finished: HashSet<&str> = finished.iter().map(|run| run.name.as_str()).collect();
-    let mut passes: Vec<&Arc<RecordView>> =
+    let mut passes: Vec<&Arc<ReportView>> =
         records.iter().filter(|stored| stored.is_baseline() && finished.contains(&*stored.record.run)).collect();
     passes.sort_by_key(|stored| stored.recency());
     let latest: HashMap<&str, &str> =

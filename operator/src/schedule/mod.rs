@@ -25,34 +25,34 @@ use kube::{
 };
 
 use crate::{
-    fleet::Fleet,
+    cache::Caches,
     run::Settings,
     runtime::{self, Error, Operator, watch},
 };
 
 struct Context {
     operator: Operator,
-    fleet: Fleet,
+    caches: Caches,
     settings: Settings,
     schedules: Store<BenchmarkSchedule>,
 }
 
-pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow::Result<()> {
+pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     let controller = watch::controller::<BenchmarkSchedule>(&operator);
     let schedules = controller.store();
-    tokio::select! { () = fleet.listed() => {}, () = operator.shutdown.requested() => return Ok(()) }
+    tokio::select! { () = caches.listed() => {}, () = operator.shutdown.requested() => return Ok(()) }
 
     let all = schedules.clone();
-    let on_node_change = fleet.nodes.changes().ready_chunks(1024).flat_map(move |_| {
+    let on_node_change = caches.nodes.changes().ready_chunks(1024).flat_map(move |_| {
         let with_triggers = all.state_filter(|schedule| schedule.spec.triggers.is_some());
         futures::stream::iter(with_triggers).map(|schedule| ObjectRef::from_obj(&*schedule))
     });
-    let on_run_change = fleet
+    let on_run_change = caches
         .runs
         .changes()
         .filter_map(async |run| Some(ObjectRef::new(&run.schedule.as_ref()?.0).within(&run.namespace)));
     let controller = controller.reconcile_on(on_node_change).reconcile_on(on_run_change);
-    let context = Arc::new(Context { operator: operator.clone(), fleet, settings, schedules });
+    let context = Arc::new(Context { operator: operator.clone(), caches, settings, schedules });
     runtime::drive(&operator, "benchmarkschedule", controller, move |schedule| {
         reconcile(schedule, Arc::clone(&context))
     })
@@ -65,10 +65,10 @@ async fn reconcile(schedule: Arc<BenchmarkSchedule>, context: Arc<Context>) -> R
         return Ok(Action::await_change());
     }
     let now = Timestamp::now();
-    let runs = context.fleet.runs.group(&schedule.namespace().unwrap_or_default()).into_values();
+    let runs = context.caches.runs.group(&schedule.namespace().unwrap_or_default()).into_values();
     let own_runs =
         runs.filter(|run| run.schedule.as_ref().map(|(_, uid)| uid) == schedule.metadata.uid.as_ref()).collect();
-    let observed = decide::Observed { own_runs, nodes: context.fleet.nodes.all() };
+    let observed = decide::Observed { own_runs, nodes: context.caches.nodes.all() };
     let decision = decide::pass(&schedule, &context.settings, &observed, now);
     let wake = decision.wake;
     act::carry_out(&context, &schedule, &observed, decision, now).await?;

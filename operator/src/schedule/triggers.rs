@@ -7,7 +7,7 @@ use std::{
 
 use assay_crds::{benchmark_run::BenchmarkRunSpec, benchmark_schedule::Triggers, names};
 
-use crate::{fleet::NodeView, run};
+use crate::{cache::NodeView, run};
 
 /// Hexadecimal digits of the hashes of a node's UID, boot ID and driver version.
 const WIDTHS: [usize; 3] = [12, 6, 6];

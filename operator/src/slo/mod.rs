@@ -30,7 +30,7 @@ use live::Live;
 use rule::Rules;
 use status::Outcome;
 
-use crate::fleet::Fleet;
+use crate::cache::Caches;
 use crate::runtime::{Error, Operator, drive, watch, write};
 
 #[derive(clap::Args, Debug)]
@@ -52,12 +52,12 @@ struct Context {
     live: Live,
 }
 
-pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow::Result<()> {
+pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     settings.rules.check().map_err(|cause| anyhow!(cause))?;
     let controller = watch::controller_with::<TenantSLO>(&operator, ignored::reporter(&operator));
     let slos = controller.store();
     let rules = Rules::watching(&operator, &settings.rules);
-    let room_changes = workloads::count(&operator, fleet, settings.workloads, slos.clone());
+    let room_changes = workloads::count(&operator, caches, settings.workloads, slos.clone());
     let (live, live_changes) = Live::start(settings.prometheus, slos.clone()).await?;
     let controller = controller
         .reconcile_on(rules.changes().map(|identity| reference(&identity)))

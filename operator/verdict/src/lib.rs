@@ -37,7 +37,7 @@ pub use limits::check_budgets_apply;
 pub use node::judge_node;
 pub use node_history::{Measurement, record_measurement};
 pub use outliers::{PeerGroups, Standing};
-pub use paired::{PodStep, fold_steps, judge_pairs, paired_steps};
+pub use paired::{fold_steps, judge_pairs};
 pub use run::{judge_run, only_slower};
 pub use saved::saved_output;
 pub use score::check_scoring_applies;

@@ -1,12 +1,12 @@
 //! Every target is accounted for: busy, cordoned, tainted or unknown.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use assay_crds::{
     BenchmarkRun,
     outcome::{Reason, Verdict},
 };
 use assay_e2e::runs::*;
-use assay_e2e::{Needs, Test};
+use assay_e2e::{Needs, Test, objects::pod, stand_in};
 use serde_json::json;
 
 #[tokio::test]
@@ -31,6 +31,36 @@ async fn a_busy_node_is_awaited_skipped_or_timed_out_with_the_schedulers_reason(
     test.kubectl(&["delete", "pod", "tenant", "--wait=false"])?;
     assert_eq!(finished(&test, "patient").await?.verdict, Some(Verdict::Pass));
     no_pod_is_left(&test).await
+}
+
+#[tokio::test]
+async fn a_node_with_too_few_free_cores_is_measured_with_less_at_its_first_attempt() -> Result<()> {
+    let test = Test::start(Needs::OneNode).await?;
+    let node = &test.nodes[0];
+    stand_in::install(&node.driver_folder.join("lib64"), "")?;
+    node.set_gpus(2).await?;
+    let budgets = json!([{"benchmark": "submit", "metric": "latency", "max": "10s"}]);
+    let spec =
+        short(&test, json!({"benchmarks": [{"name": "submit", "submit": {}}], "budgets": budgets, "retries": 0}));
+    let requested = async |name: &str| {
+        let record = record(&test, &run_to_end(&test, name, spec.clone()).await?, node.name).await?;
+        assert_eq!(record.attempts.len(), 1);
+        anyhow::Ok(record.evidence.context("no evidence")?.resources.requests["cpu"].0.clone())
+    };
+    let cores: u32 = test.kubectl(&["get", "node", node.name, "-o=jsonpath={.status.allocatable.cpu}"])?.parse()?;
+    assert_eq!(requested("idle").await?, (cores - 1).min(2).to_string());
+
+    let mut tenant = pod("tenant", node.name, "sleep 1d", json!({}));
+    tenant["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": format!("{}m", cores * 1000 - 900)}});
+    test.apply(&tenant.to_string())?;
+    test.kubectl(&["wait", "--for=condition=PodScheduled", "--timeout=2m", "pod", "tenant"])?;
+    assert_eq!(requested("crowded").await?, "250m");
+
+    test.kubectl(&["delete", "pod", "tenant"])?;
+    test.kubectl(&["create", "quota", "quota", "--hard=requests.cpu=500m"])?;
+    test.kubectl(&["wait", "--for=jsonpath={.status.used}", "--timeout=2m", "quota/quota"])?;
+    assert_eq!(requested("rationed").await?, "250m");
+    Ok(())
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use kube::api::LogParams;
 
 use super::{delete_pod, referents, store};
 use crate::{
-    fleet::AgentPod,
+    cache::AgentPod,
     run::{
         Context,
         decide::{
@@ -37,6 +37,8 @@ pub enum Note {
     Inspected(String, usize),
     /// The log of the pod with this UID could not be read.
     Unreadable(String),
+    /// The next pod of this report asks for at most these cores.
+    Withdrawn(String, u16),
     /// This record was stored, with its evidence.
     Stored(Box<NodeRecord>),
 }
@@ -49,6 +51,7 @@ pub fn remember(run: &BenchmarkRun, note: Option<Note>, memory: &mut Memory, now
             memory.inspected.insert(uid, steps);
         }
         Some(Note::Unreadable(uid)) => memory.unreadable.entry(uid).or_insert((now, now)).1 = now,
+        Some(Note::Withdrawn(report, cores)) => _ = memory.most_cores.insert(report, cores),
         None => {}
     }
 }

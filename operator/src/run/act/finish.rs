@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 
 use super::{BATCH, as_they_end, concurrently, referents, store};
 use crate::{
-    fleet::RecordView,
+    cache::ReportView,
     run::{
         Context,
         decide::{Pool, Target, conclude, speaks, status::Ending},
@@ -76,7 +76,7 @@ async fn rank(
     } else if record.outcome != target.stored.record.outcome {
         store::save(context, run, target, record.clone()).await?;
     }
-    Ok(Target { stored: Arc::new(RecordView { record, ..RecordView::clone(&target.stored) }), ..target.clone() })
+    Ok(Target { stored: Arc::new(ReportView { record, ..ReportView::clone(&target.stored) }), ..target.clone() })
 }
 
 async fn record_verdict(context: &Context, run: &BenchmarkRun, target: &Target) -> Result<(), Error> {
@@ -114,6 +114,6 @@ async fn record_verdict(context: &Context, run: &BenchmarkRun, target: &Target) 
         }
         None => api.create(&write::create_params(), &verdict).await?,
     };
-    context.fleet.verdicts.insert(stored.into());
+    context.caches.verdicts.insert(stored.into());
     Ok(())
 }

@@ -16,8 +16,9 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 
-use super::{concurrently, delete_pod, store};
+use super::{collect::Note, concurrently, delete_pod, store};
 use crate::{
+    attempt::resources,
     run::{
         Context,
         decide::{
@@ -36,7 +37,8 @@ const QUOTA_PAUSE: Duration = Duration::from_secs(3);
 enum Launched {
     Yes,
     No,
-    OverQuota(Outcome),
+    OverQuota(Outcome, Option<u16>),
+    FewerCores(u16),
 }
 
 /// A quota that the run's own pods fill only slows the run. One that has room for none of them is a fault.
@@ -53,17 +55,20 @@ pub async fn launch_all(
         let launched = if quota_full.load(Relaxed) {
             Ok(Launched::No)
         } else {
-            launch(context, run, target, allocation, now).await
+            launch(context, run, target, allocation, memory.most_cores.get(&target.stored.name).copied(), now).await
         };
-        quota_full.fetch_or(matches!(launched, Ok(Launched::OverQuota(_))), Relaxed);
+        quota_full.fetch_or(matches!(launched, Ok(Launched::OverQuota(..))), Relaxed);
         (target, launched)
     }))
     .await;
     let has_pods = has_pods || results.iter().any(|(_, launched)| matches!(launched, Ok(Launched::Yes)));
     for (target, launched) in results {
         match launched? {
-            Launched::OverQuota(refusal) if has_pods => memory.hold = Some((after(now, QUOTA_PAUSE), refusal)),
-            Launched::OverQuota(refusal) => record_refusal(context, run, target, refusal, now).await?,
+            Launched::OverQuota(refusal, _) if has_pods => memory.hold = Some((after(now, QUOTA_PAUSE), refusal)),
+            Launched::FewerCores(cores) | Launched::OverQuota(_, Some(cores)) => {
+                _ = memory.most_cores.insert(target.stored.name.clone(), cores)
+            }
+            Launched::OverQuota(refusal, None) => record_refusal(context, run, target, refusal, now).await?,
             Launched::Yes | Launched::No => {}
         }
     }
@@ -75,6 +80,7 @@ async fn launch(
     run: &BenchmarkRun,
     target: &Target,
     allocation: Allocation,
+    most_cores: Option<u16>,
     now: Timestamp,
 ) -> Result<Launched, Error> {
     let record = &target.stored.record;
@@ -87,12 +93,15 @@ async fn launch(
                 .map(|_| Launched::No);
         }
     };
-    let pod = pod::pod(run, &context.settings, &record.node, next_pod_name(target), &plan)?;
+    let cores = resources::cores(&run.spec, &plan, target.node.as_ref().map_or(0, |node| node.cores));
+    let cores = cores.min(most_cores.unwrap_or(cores));
+    let pod = pod::pod(run, &context.settings, &record.node, next_pod_name(target), &plan, cores)?;
     let api = write::api_beside::<Pod>(&context.operator.client, run);
     let status = match api.create(&write::create_params(), &pod).await {
         Ok(created) => {
             let uid = created.uid().unwrap_or_default();
-            let record = with_attempt(target, &run.spec.gpus.resource, Some((uid.clone(), allocation)), now);
+            let mut record = with_attempt(target, &run.spec.gpus.resource, Some((uid.clone(), allocation)), now);
+            record.attempts.iter_mut().last().into_iter().for_each(|attempt| attempt.cores = cores);
             let saved = store::save(context, run, target, record).await;
             // Nothing would ever read this pod's report.
             if saved.as_ref().is_err_and(Error::is_refusal) {
@@ -105,8 +114,10 @@ async fn launch(
     };
     let refusal =
         Outcome::no_verdict(Reason::PodRejected, format!("the API server refused the pod: {}", status.message));
+    let fewer = resources::fewer_cores(&run.spec, cores, &status.message);
     match status.code {
-        403 if status.message.contains("exceeded quota") => return Ok(Launched::OverQuota(refusal)),
+        403 if status.message.contains("exceeded quota") => return Ok(Launched::OverQuota(refusal, fewer)),
+        400 | 403 | 422 if let Some(cores) = fewer => return Ok(Launched::FewerCores(cores)),
         400 | 403 | 422 => record_refusal(context, run, target, refusal, now).await?,
         // An admission webhook that is down refuses with the status of a server's own fault.
         500 if status.message.contains("webhook") => record_refusal(context, run, target, refusal, now).await?,
@@ -124,6 +135,22 @@ async fn launch(
         _ => return Err(kube::Error::Api(status).into()),
     }
     Ok(Launched::No)
+}
+
+/// The pod never ran, so it costs no attempt.
+pub async fn withdraw(
+    context: &Context,
+    run: &BenchmarkRun,
+    target: &Target,
+    cores: u16,
+) -> Result<Option<Note>, Error> {
+    let mut record = target.stored.record.clone();
+    record.attempts.pop();
+    store::save(context, run, target, record).await?;
+    if let Some(pod) = &target.pod {
+        delete_pod(context, run, &pod.name, &pod.uid).await?;
+    }
+    Ok(Some(Note::Withdrawn(target.stored.name.clone(), cores)))
 }
 
 async fn record_refusal(
@@ -156,6 +183,8 @@ fn with_attempt(target: &Target, resource: &str, created: Option<(String, Alloca
         pod: next_pod_name(target).into(),
         pod_uid: pod_uid.map(Into::into),
         gpus,
+        sharing,
+        cores: 0,
         whole_node: takes_all && sharing == Sharing::Exclusive,
         started_at: time(now),
         end: None,

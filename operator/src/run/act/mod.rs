@@ -27,7 +27,7 @@ use super::{
     decide::{self, Decisions, Memory, Next, Observed, Target, after, conclude},
 };
 use crate::{
-    fleet::{AgentPod, Owner},
+    cache::{AgentPod, Owner},
     runtime::{Error, cache::View, write},
 };
 
@@ -40,10 +40,10 @@ const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn observe(context: &Context, run: &BenchmarkRun) -> Result<Observed, Error> {
     let group = Owner::group_of(run);
-    let mut pods = context.fleet.pods.group(&group);
+    let mut pods = context.caches.pods.group(&group);
     let mut targets = Vec::new();
-    for stored in context.fleet.records.group(&group).into_values() {
-        let mut target = Target { node: context.fleet.node(&stored.record.node), stored, pod: None };
+    for stored in context.caches.reports.group(&group).into_values() {
+        let mut target = Target { node: context.caches.node(&stored.record.node), stored, pod: None };
         if let Some(attempt) = target.open_attempt() {
             let is_own = |pod: &Arc<AgentPod>| attempt.pod_uid.as_deref() == Some(&pod.uid);
             target.pod = if pods.get(&*attempt.pod).is_some_and(is_own) {
@@ -72,13 +72,15 @@ pub async fn carry_out(
 
     let unreadable = memory.unreadable.clone();
     let work = observed.targets.iter().zip(&decisions.next);
-    let endings = work.filter(|(_, next)| matches!(next, Next::Close(_) | Next::Collect(_) | Next::Inspect));
+    let endings =
+        work.filter(|(_, next)| matches!(next, Next::Close(_) | Next::Collect(_) | Next::Inspect | Next::Withdraw(_)));
     let mut notes = as_they_end(endings.take(BATCH).map(async |(target, next)| match next {
         Next::Close(outcome) => {
             let record = conclude::close(&target.stored.record, outcome.clone(), now);
             store::save(context, run, target, record).await.map(|_| None)
         }
         Next::Collect(fault) => collect::collect(context, run, target, fault.clone(), &unreadable, now).await,
+        Next::Withdraw(cores) => launch::withdraw(context, run, target, *cores).await,
         _ => collect::inspect(context, run, target).await,
     }));
     let mut ended = Ok(());
@@ -138,7 +140,7 @@ async fn write_status(context: &Context, run: &BenchmarkRun, status: &RunStatus)
 
 /// Looks after a finished run. Returns when its TTL ends.
 pub async fn retire(context: &Context, run: &BenchmarkRun, now: Timestamp) -> Result<Option<Timestamp>, Error> {
-    let pods: Vec<Arc<AgentPod>> = context.fleet.pods.group(&Owner::group_of(run)).into_values().collect();
+    let pods: Vec<Arc<AgentPod>> = context.caches.pods.group(&Owner::group_of(run)).into_values().collect();
     sweep(context, run, &pods).await?;
     let finished_at = run.status.as_ref().and_then(|status| status.finished_at.as_ref());
     let ttl = run.spec.ttl_seconds_after_finished.map(|seconds| Duration::from_secs(seconds.into()));

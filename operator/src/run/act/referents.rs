@@ -6,7 +6,7 @@ use assay_crds::{BenchmarkReport, BenchmarkRun, benchmark_report::Evidence, crit
 use kube::ResourceExt;
 
 use crate::{
-    fleet::{RecordView, RunView},
+    cache::{ReportView, RunView},
     run::{
         Context,
         decide::{Target, judge::Referents, pod, target_count},
@@ -18,16 +18,16 @@ pub async fn fetch(context: &Context, run: &BenchmarkRun, target: &Target) -> Re
     let node = &*target.stored.record.node;
     let mut referents = Referents { targets: target_count(run), ..Referents::default() };
     let Some(source) = run.spec.sources().next() else { return Ok(referents) };
-    let neighbours = context.fleet.runs.group(&run.namespace().unwrap_or_default());
+    let neighbours = context.caches.runs.group(&run.namespace().unwrap_or_default());
     let earlier = neighbours.values().filter(|other| other.end.is_some() && other.is_from(source));
 
     if run.spec.baseline.is_some() {
         let of_node = |other: &Arc<RunView>| {
-            context.fleet.records.get(&other.children, &pod::report_name(&other.name, &other.uid, node))
+            context.caches.reports.get(&other.children, &pod::report_name(&other.name, &other.uid, node))
         };
         // A node that has taken another's name has not taken its past.
         let joined = target.node.as_ref().map(|node| node.created_at);
-        let usable = |stored: &Arc<RecordView>| {
+        let usable = |stored: &Arc<ReportView>| {
             stored.recency().0 >= joined && (matches!(source, Source::Run(_)) || stored.is_baseline())
         };
         if let Some(stored) = earlier.filter_map(of_node).filter(usable).max_by_key(|stored| stored.recency()) {
@@ -43,7 +43,7 @@ pub async fn fetch(context: &Context, run: &BenchmarkRun, target: &Target) -> Re
 }
 
 /// The evidence of a report in the run's namespace, which the cache leaves out.
-pub async fn evidence(context: &Context, run: &BenchmarkRun, stored: &RecordView) -> Result<Option<Evidence>, Error> {
+pub async fn evidence(context: &Context, run: &BenchmarkRun, stored: &ReportView) -> Result<Option<Evidence>, Error> {
     let report = write::api_beside::<BenchmarkReport>(&context.operator.client, run).get_opt(&stored.name).await?;
     Ok(report.map(|mut report| report.spec.take_evidence()).transpose()?.flatten())
 }

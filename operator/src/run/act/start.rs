@@ -17,7 +17,7 @@ use kube::ResourceExt;
 
 use super::{BATCH, concurrently, launch, usage::usage, write_status};
 use crate::{
-    fleet::{Owner, RecordView},
+    cache::{Owner, ReportView},
     run::{
         Context,
         decide::{
@@ -55,15 +55,15 @@ pub async fn start(context: &Context, cached: &BenchmarkRun, now: Timestamp) -> 
 }
 
 async fn first_status(context: &Context, run: &BenchmarkRun, now: Timestamp) -> Result<RunStatus, Error> {
-    let (fleet, namespace) = (&context.fleet, run.namespace().unwrap_or_default());
+    let (caches, namespace) = (&context.caches, run.namespace().unwrap_or_default());
     let mut candidates =
-        Candidates { nodes: fleet.nodes.all(), already: reported(context, run), ..Candidates::default() };
+        Candidates { nodes: caches.nodes.all(), already: reported(context, run), ..Candidates::default() };
     let stop = decide::stop(run, &context.settings, now);
     if candidates.already.is_empty() {
         if let Some(refusal) = stop.or_else(|| decide::refusal(&run.spec, &namespace, &context.settings)) {
             return Ok(status::refused(run, refusal, now));
         }
-        match judge::unready_source(run, &Vec::from_iter(fleet.runs.group(&namespace).into_values()), now) {
+        match judge::unready_source(run, &Vec::from_iter(caches.runs.group(&namespace).into_values()), now) {
             Some((cause, true)) => return Ok(status::pending(run, &cause.message, now)),
             Some((cause, false)) => return Ok(status::refused(run, cause, now)),
             None => {}
@@ -74,7 +74,7 @@ async fn first_status(context: &Context, run: &BenchmarkRun, now: Timestamp) -> 
     }
 
     if targets::ranks_nodes(&run.spec) {
-        candidates.usage = usage(&context.operator, fleet, &run.spec.gpus.resource, &[]).await?;
+        candidates.usage = usage(&context.operator, caches, &run.spec.gpus.resource, &[]).await?;
         candidates.last_tested = last_tested(context, run);
     }
     let chosen = targets::choose(&run.spec, &candidates);
@@ -89,7 +89,7 @@ async fn first_status(context: &Context, run: &BenchmarkRun, now: Timestamp) -> 
 async fn make_reports(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<String>) -> Result<(), Error> {
     let (api, made) = (write::api_beside(&context.operator.client, run), reported(context, run));
     let create = async |node: &String| {
-        write::create_once(&api, &decide::pod::report(run, node)).await.map(|new| context.fleet.records.insert(new))
+        write::create_once(&api, &decide::pod::report(run, node)).await.map(|new| context.caches.reports.insert(new))
     };
     concurrently(nodes.difference(&made).map(create)).await.into_iter().collect()
 }
@@ -98,8 +98,8 @@ async fn make_reports(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<St
 /// spares a write. Whatever goes wrong here is met again, and dealt with, once the run is under way.
 async fn launch_first(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<String>, now: Timestamp) {
     let unstored = |node: &String| Target {
-        stored: Arc::new(RecordView::of(decide::pod::report(run, node))),
-        node: context.fleet.node(node),
+        stored: Arc::new(ReportView::of(decide::pod::report(run, node))),
+        node: context.caches.node(node),
         pod: None,
     };
     let observed = Observed { targets: nodes.iter().map(unstored).collect(), strays: Vec::new() };
@@ -116,14 +116,14 @@ async fn launch_first(context: &Context, run: &BenchmarkRun, nodes: &BTreeSet<St
 
 /// The nodes that have their report.
 fn reported(context: &Context, run: &BenchmarkRun) -> BTreeSet<String> {
-    context.fleet.records.group(&Owner::group_of(run)).values().map(|stored| stored.record.node.to_string()).collect()
+    context.caches.reports.group(&Owner::group_of(run)).values().map(|stored| stored.record.node.to_string()).collect()
 }
 
 /// When each node last had its turn in the run's namespace. One that never gives a verdict must not take every turn.
 fn last_tested(context: &Context, run: &BenchmarkRun) -> HashMap<String, Timestamp> {
     let counts_fallback = run.spec.backend_policy == BackendPolicy::AllowFallback;
     let mut latest: HashMap<String, Timestamp> = HashMap::new();
-    for stored in context.fleet.records.all() {
+    for stored in context.caches.reports.all() {
         let record = &stored.record;
         let decided = !record.attempts.is_empty()
             || record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Fail);
@@ -135,8 +135,8 @@ fn last_tested(context: &Context, run: &BenchmarkRun) -> HashMap<String, Timesta
         }
     }
     // Recorded verdicts remember what the history limits have pruned.
-    for node in context.fleet.nodes.all() {
-        if let Some(verdict) = context.fleet.verdict(&node).filter(|_| run.spec.record_node_verdict) {
+    for node in context.caches.nodes.all() {
+        if let Some(verdict) = context.caches.verdict(&node).filter(|_| run.spec.record_node_verdict) {
             let known = latest.entry(node.name.clone()).or_default();
             *known = verdict.measured_at.max(*known);
         }

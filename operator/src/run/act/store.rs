@@ -31,7 +31,7 @@ pub async fn save(
         stored => stored?,
     };
     let note = note(&stored.spec);
-    context.fleet.records.insert(stored);
+    context.caches.reports.insert(stored);
     if let Some((reason, note)) = note {
         tracing::info!(node = &*target.stored.record.node, reason, "{note}");
         context.operator.events.warning(run, reason, &note).await;
@@ -52,6 +52,7 @@ async fn send(
     }
     // A report has one writer, and tracking who owns which of its fields is a large part of the API server's work on it.
     let edit = Edit::of_version(&target.stored.resource_version)?.set("metadata/managedFields", &json!([{}]))?;
+    let edit = edit.set("attempts", &record.attempts)?;
     let edit = match fit::compressed(record, decide::target_count(run)) {
         Some(compressed) => edit.unset("evidence").set_each(&compressed)?,
         None if record.evidence.is_some() => edit.unset("compressedEvidence").set_each(record)?,

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::{Container, Pod};
 use kube::{Api, ResourceExt, api::ListParams};
 
 use crate::{
-    fleet::{Fleet, RunView},
+    cache::{Caches, RunView},
     run::decide::{
         self,
         targets::{self, Candidates, Usage},
@@ -18,28 +18,28 @@ use crate::{
 /// Whether a run that started now would skip busy nodes and be left with none that it can measure.
 pub async fn would_skip_all(
     operator: &Operator,
-    fleet: &Fleet,
+    caches: &Caches,
     run: &BenchmarkRun,
     replaced: &[Arc<RunView>],
 ) -> Result<bool, Error> {
     if run.spec.nodes.when_busy != WhenBusy::Skip {
         return Ok(false);
     }
-    let usage = usage(operator, fleet, &run.spec.gpus.resource, replaced).await?;
-    let chosen = targets::choose(&run.spec, &Candidates { nodes: fleet.nodes.all(), usage, ..Candidates::default() });
-    let is_measurable = |name: &String| fleet.node(name).is_some_and(|node| decide::is_measurable(&run.spec, &node));
+    let usage = usage(operator, caches, &run.spec.gpus.resource, replaced).await?;
+    let chosen = targets::choose(&run.spec, &Candidates { nodes: caches.nodes.all(), usage, ..Candidates::default() });
+    let is_measurable = |name: &String| caches.node(name).is_some_and(|node| decide::is_measurable(&run.spec, &node));
     Ok(chosen.skipped_busy > 0 && !chosen.names.iter().any(is_measurable))
 }
 
 /// Read once and page by page, since a cache of every pod would outweigh all else that the operator holds.
 pub async fn usage(
     operator: &Operator,
-    fleet: &Fleet,
+    caches: &Caches,
     resource: &str,
     replaced: &[Arc<RunView>],
 ) -> Result<HashMap<String, Usage>, Error> {
     // Agent pods that are gone in seconds must not make the run that follows them skip their nodes.
-    let cancelled = fleet.runs.all().into_iter().filter(|run| run.cancelled);
+    let cancelled = caches.runs.all().into_iter().filter(|run| run.cancelled);
     let ending: Vec<String> = cancelled.chain(replaced.iter().cloned()).map(|run| run.uid.clone()).collect();
     let is_leaving = |pod: &Pod| {
         pod.labels()

@@ -13,7 +13,7 @@ use assay_report::{
 };
 use k8s_openapi::api::core::v1::Taint;
 
-use crate::fleet::NodeView;
+use crate::cache::NodeView;
 
 pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 /// A failed node must stay open to the run that clears it.

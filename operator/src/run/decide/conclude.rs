@@ -6,7 +6,7 @@ use assay_crds::{
     conditions::time,
     outcome::{CheckKind, Outcome, Reason, Verdict},
 };
-use assay_report::{Text, plan::Plan, transport};
+use assay_report::{Sharing, Text, plan::Plan, transport};
 use assay_verdict::{Judgement, Standing};
 use jiff::Timestamp;
 
@@ -14,7 +14,7 @@ use super::{
     fit,
     judge::{self, Referents},
 };
-use crate::fleet::FinishedStep;
+use crate::cache::FinishedStep;
 
 /// All that came out of an attempt.
 #[derive(Clone, Debug, Default)]
@@ -89,7 +89,8 @@ pub fn end_attempt(
             )
         }
     };
-    let outcome = judged.outcome;
+    let sharing = record.attempts.last().map(|attempt| attempt.sharing).unwrap_or_default();
+    let outcome = under_mps(judged.outcome, sharing);
     if spec.compare.is_some() {
         assay_verdict::fold_steps(&mut evidence.steps);
     }
@@ -122,6 +123,15 @@ fn explained(fault: Outcome, output_tail: &str) -> Outcome {
         Reason::StartFailed,
         format!("{} The agent cannot run in this image: it needs glibc 2.34 or later.", fault.message),
     )
+}
+
+/// An MPS server serves one user at a time, and keeps another's clients waiting in their first call.
+fn under_mps(outcome: Outcome, sharing: Sharing) -> Outcome {
+    if sharing != Sharing::Mps || !matches!(outcome.reason, Reason::BenchmarkTimedOut | Reason::PodTimedOut) {
+        return outcome;
+    }
+    let cause = "the GPU is under MPS, which makes the agent wait until every other user's pods have left it. Measure the node when it is idle.";
+    Outcome::no_verdict(Reason::SharedGpu, format!("{cause} {}", outcome.message))
 }
 
 pub fn close(record: &NodeRecord, outcome: Outcome, now: Timestamp) -> NodeRecord {
@@ -211,6 +221,12 @@ mod tests {
         assert!(open(&report).is_ok());
         report.plan.benchmarks.clear();
         assert_eq!(open(&report).unwrap_err().reason, Reason::ReportDamaged);
+    }
+
+    #[test]
+    fn a_wait_for_the_mps_server_is_no_breakdown() {
+        let reason = |sharing| under_mps(Outcome::no_verdict(Reason::BenchmarkTimedOut, ""), sharing).reason;
+        assert_eq!([Sharing::Mps, Sharing::Exclusive].map(reason), [Reason::SharedGpu, Reason::BenchmarkTimedOut]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use assay_verdict::Judgement;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use crate::{fleet::RunView, runtime::after};
+use crate::{cache::RunView, runtime::after};
 
 /// Runs that are applied together arrive in any order.
 const ARRIVAL: Duration = Duration::from_secs(10);
@@ -40,8 +40,8 @@ pub fn judge(spec: &BenchmarkRunSpec, referents: &Referents, evidence: &Evidence
         );
     }
     let Some(baseline) = &spec.baseline else { return (alone(), false) };
-    let judged =
-        assay_verdict::judge_against_baseline(criteria, baseline, targets, evidence, referents.baseline.as_ref());
+    let earlier = referents.baseline.clone().map(|earlier| with_the_same_cores(spec, earlier, evidence));
+    let judged = assay_verdict::judge_against_baseline(criteria, baseline, targets, evidence, earlier.as_ref());
     let why = match judged.outcome.reason {
         Reason::NoBaseline if referents.is_own_baseline => "the schedule has none for the node".to_owned(),
         Reason::UnfairBaseline if referents.is_own_baseline => judged.outcome.message.to_string(),
@@ -54,6 +54,14 @@ pub fn judge(spec: &BenchmarkRunSpec, referents: &Referents, evidence: &Evidence
         judged.warnings.push(format!("a new baseline starts: {why}").into());
     }
     (judged, starts)
+}
+
+/// The operator asks for the cores that a node has free, which is no change that the user made.
+fn with_the_same_cores(spec: &BenchmarkRunSpec, mut earlier: Evidence, now: &Evidence) -> Evidence {
+    if let Some(cpu) = now.resources.requests.get("cpu").filter(|_| spec.pod.resources.is_none()) {
+        earlier.resources.requests.insert("cpu".to_owned(), cpu.clone());
+    }
+    earlier
 }
 
 /// The judgement of the steps that have finished, if no further step and no second try could change it for the better.
@@ -119,6 +127,24 @@ mod tests {
         other_kernel.steps[0].report.environment.kernel_version = Some("6.1".into());
         assert_eq!(judged(Some(other_kernel.clone()), false), (Reason::UnfairBaseline, false));
         assert_eq!(judged(Some(other_kernel), true), (Reason::NothingJudged, true));
+    }
+
+    #[test]
+    fn cores_that_the_operator_chose_do_not_make_a_baseline_unfair() {
+        let with = |cpu: &str| Evidence {
+            resources: serde_json::from_value(json!({"requests": {"cpu": cpu}})).unwrap(),
+            steps: vec![step(1, &[50; 8])],
+            ..Evidence::default()
+        };
+        let reason = |pod| {
+            let referents = Referents { targets: 1, baseline: Some(with("250m")), ..Referents::default() };
+            judge(&run(json!({"baseline": {"run": "before"}, "pod": pod})).spec, &referents, &with("8"))
+                .0
+                .outcome
+                .reason
+        };
+        assert_eq!(reason(json!({})), Reason::PassedOnFallback);
+        assert_eq!(reason(json!({"resources": {"requests": {"cpu": "8"}}})), Reason::UnfairBaseline);
     }
 
     #[test]

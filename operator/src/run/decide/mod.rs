@@ -1,13 +1,11 @@
 //! Every decision about a run. Nothing here has a client, and the clock comes in as a value.
 
-mod admission;
+pub mod admission;
 pub mod conclude;
 pub mod fit;
 pub mod judge;
 mod next;
 mod permission;
-pub mod plan;
-pub mod pod;
 mod pool;
 pub mod speaks;
 pub mod status;
@@ -30,8 +28,11 @@ pub use pool::Pool;
 pub use targets::matching;
 
 use super::Settings;
-use crate::fleet::{AgentPod, NodeView, RecordView};
-pub use crate::runtime::after;
+use crate::cache::{AgentPod, NodeView, ReportView};
+pub use crate::{
+    attempt::{plan, pod},
+    runtime::after,
+};
 
 /// After so many nodes have ended in the same fault of the cluster, and none otherwise, the rest are not tried.
 const EARLY_STOP_NODES: usize = 3;
@@ -39,7 +40,7 @@ const EARLY_STOP_NODES: usize = 3;
 /// One target as it is now.
 #[derive(Clone, Debug)]
 pub struct Target {
-    pub stored: Arc<RecordView>,
+    pub stored: Arc<ReportView>,
     pub node: Option<Arc<NodeView>>,
     /// The pod of the open attempt, under the UID that the report holds.
     pub pod: Option<Arc<AgentPod>>,
@@ -60,6 +61,8 @@ pub struct Memory {
     pub inspected: HashMap<String, usize>,
     /// By pod UID: when its log first could not be read, and when last.
     pub unreadable: HashMap<String, (Timestamp, Timestamp)>,
+    /// By report: the most cores to ask for, since more were refused.
+    pub most_cores: HashMap<String, u16>,
     /// No pod is launched until then, for this reason.
     pub hold: Option<(Timestamp, Outcome)>,
     pub status_written: Option<Timestamp>,

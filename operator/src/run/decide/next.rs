@@ -11,7 +11,7 @@ use assay_report::{Text, plan::Allocation};
 use jiff::Timestamp;
 
 use super::{Memory, Target, admission, after};
-use crate::fleet::{AgentPod, PodState};
+use crate::cache::{AgentPod, PodState};
 
 /// How long after the pod's own deadline the operator stops waiting for the kubelet to enforce it.
 const BACKSTOP: Duration = Duration::from_secs(120);
@@ -34,6 +34,8 @@ pub enum Next {
     Inspect,
     /// End the open attempt with what its pod reported, and with the fault that cut it short, if any.
     Collect(Option<Outcome>),
+    /// Take back a pod that its node has too few cores for, and ask for at most these.
+    Withdraw(u16),
     /// Give the node this outcome; it has no open attempt.
     Close(Outcome),
 }
@@ -128,7 +130,9 @@ fn with_a_pod(
         (PodState::Unscheduled(why), Some(_)) => {
             let why = why.as_deref().unwrap_or("the scheduler has not looked at the pod yet.");
             let give_up = after(attempt.started_at.0, spec.timeouts.queue.get());
-            if now < give_up {
+            if let Some(cores) = crate::attempt::resources::fewer_cores(spec, attempt.cores, why) {
+                Next::Withdraw(cores)
+            } else if now < give_up {
                 Next::wait(Reason::Queued, why, Some(give_up))
             } else {
                 Next::fault(
@@ -169,7 +173,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        fleet::FinishedStep,
+        cache::FinishedStep,
         run::testing::{at, concluded, node, run, target},
     };
 

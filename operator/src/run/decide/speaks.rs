@@ -12,7 +12,7 @@ use assay_report::{
 use kube::ResourceExt;
 
 use super::{admission, plan};
-use crate::{fleet::NodeView, run::Settings};
+use crate::{cache::NodeView, run::Settings};
 
 /// What the run asked of the node, if the outcome may be recorded as the node's own.
 pub fn for_node(run: &BenchmarkRun, settings: &Settings, record: &NodeRecord, node: &NodeView) -> Option<Plan> {

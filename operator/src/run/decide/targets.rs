@@ -10,7 +10,7 @@ use assay_report::plan::BackendPolicy;
 use jiff::Timestamp;
 
 use super::admission;
-use crate::fleet::NodeView;
+use crate::cache::NodeView;
 
 /// What other pods hold on one node.
 #[derive(Clone, Copy, Debug, Default)]

@@ -33,7 +33,12 @@ impl<Body: AsyncRead + Unpin> Page<Body> {
                 b'{' => {}
                 // A connection is used again only if its last answer was read to the end.
                 b'}' => {
-                    return self.body.read_to_end(&mut self.buffer).await.map(|_| None).map_err(kube::Error::ReadEvents);
+                    return self
+                        .body
+                        .read_to_end(&mut self.buffer)
+                        .await
+                        .map(|_| None)
+                        .map_err(kube::Error::ReadEvents);
                 }
                 _ => {
                     self.field().await?;

@@ -30,7 +30,7 @@ use objects::{Job, Pod};
 pub use reads::refusal;
 use tracker::Tracker;
 
-use crate::fleet::Fleet;
+use crate::cache::Caches;
 use crate::runtime::{
     Operator,
     watch::{Quota, Watch},
@@ -59,7 +59,7 @@ impl Shared {
 /// Registers the metrics and keeps them for ever. Gives each TenantSLO whose thresholds gain or lose their room.
 pub fn count(
     operator: &Operator,
-    fleet: Fleet,
+    caches: Caches,
     settings: Settings,
     slos: Store<TenantSLO>,
 ) -> mpsc::UnboundedReceiver<ObjectRef<TenantSLO>> {
@@ -69,7 +69,7 @@ pub fn count(
     follow_pods(operator, tracker.clone(), Arc::clone(&gpus));
     follow_jobs(operator, tracker.clone(), gpus);
     let (notify, changes) = mpsc::unbounded();
-    tokio::spawn(keep_time(fleet, slos, tracker, notify));
+    tokio::spawn(keep_time(caches, slos, tracker, notify));
     changes
 }
 
@@ -91,13 +91,13 @@ fn follow_jobs(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
 }
 
 async fn keep_time(
-    fleet: Fleet,
+    caches: Caches,
     slos: Store<TenantSLO>,
     tracker: Shared,
     notify: mpsc::UnboundedSender<ObjectRef<TenantSLO>>,
 ) {
     // Until then, every node would count as untested.
-    tokio::join!(fleet.nodes.listed(), fleet.verdicts.listed());
+    tokio::join!(caches.nodes.listed(), caches.verdicts.listed());
     let mut refused_before = HashSet::new();
     loop {
         let now = Timestamp::now();
@@ -106,12 +106,12 @@ async fn keep_time(
         let refused: HashSet<_> = refused.into_iter().map(ObjectRef::from_obj).collect();
         refused.symmetric_difference(&refused_before).for_each(|slo| drop(notify.unbounded_send(slo.clone())));
         refused_before = refused;
-        tracker.lock().tick(|node| recorded(&fleet, node), now);
+        tracker.lock().tick(|node| recorded(&caches, node), now);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
-fn recorded(fleet: &Fleet, node: &str) -> Option<Recorded> {
-    let recorded = fleet.verdict(&*fleet.node(node)?)?;
+fn recorded(caches: &Caches, node: &str) -> Option<Recorded> {
+    let recorded = caches.verdict(&*caches.node(node)?)?;
     Some(Recorded { passed: recorded.verdict == Verdict::Pass, measured_at: recorded.measured_at })
 }

@@ -5,11 +5,8 @@ use assay_crds::{
     criteria::{Compare, CompareMode, Criteria},
     outcome::{Calibration, Verdict},
 };
-use assay_report::{
-    Finite,
-    plan::{Plan, Side},
-};
-use assay_verdict::{Judgement, judge_pairs, paired_steps};
+use assay_report::{Finite, plan::Side};
+use assay_verdict::{Judgement, judge_pairs};
 use serde_json::{Value, json};
 
 use super::random::Random;
@@ -39,9 +36,6 @@ pub struct Comparison {
 
 /// The steps of one node, whose samples each simulated node overwrites.
 pub fn steps() -> Vec<Step> {
-    let command = json!({"image": "old", "args": ["sweep"], "format": "NcclTests"});
-    let plan: Plan = serde_json::from_value(json!({"benchmarks": [{"name": "nccl", "command": command}]})).unwrap();
-    let compare = serde_json::from_value(json!({"candidate": {"image": "new"}})).unwrap();
     let points: Value = (0..SIZES).map(|doublings| json!({"size": 1024_u64 << doublings, "samples": [1]})).collect();
     let series = (0..COLLECTIVES.len() * SERIES_EACH).map(|at| {
         let metric = json!({"name": "busBandwidth", "unit": "GB/s", "better": "Higher"});
@@ -49,12 +43,21 @@ pub fn steps() -> Vec<Step> {
         json!({"metric": metric, "variant": variant, "dtype": dtype, "inPlace": at % 2 == 1, "points": points})
     });
     let results = json!([{"name": "nccl", "validity": "Valid", "series": series.collect::<Value>()}]);
-    let each = paired_steps(&compare, &plan).unwrap().into_iter().map(|step| {
+    // A B B A A B ..., as the operator orders them.
+    let launches = (1..=8).flat_map(|repeat| {
+        let mut sides = [(Side::Reference, "old", repeat), (Side::Candidate, "new", repeat)];
+        sides.rotate_left(usize::from(repeat % 2 == 0));
+        sides
+    });
+    let each = launches.map(|(side, image, repeat)| {
+        let command = json!({"image": image, "args": ["sweep"], "format": "NcclTests"});
+        let plan =
+            json!({"benchmarks": [{"name": "nccl", "command": command}], "launch": {"side": side, "repeat": repeat}});
         let report = json!({
             "formatVersion": 1, "agentVersion": "1", "startedAt": "2026-01-01T00:00:00Z",
-            "plan": step.plan, "backend": "Device", "results": results,
+            "plan": plan, "backend": "Device", "results": results,
         });
-        serde_json::from_value(json!({"image": step.image, "imageId": step.image, "report": report})).unwrap()
+        serde_json::from_value(json!({"image": image, "imageId": image, "report": report})).unwrap()
     });
     each.collect()
 }

@@ -19,7 +19,7 @@ use assay_crds::{
     outcome::{Calibration, Change, ChangedSeries, Finding, Outcome, Reason, Verdict},
 };
 use assay_report::{Better, Finite, Report, Statistic, Text};
-pub use steps::{PodStep, fold_steps, paired_steps};
+pub use steps::fold_steps;
 use tracks::{Key, Track};
 
 use crate::{

@@ -25,6 +25,8 @@ pub struct NodeView {
     pub cordoned: bool,
     /// Since when the kubelet has not said that it is ready; `None` while it does.
     pub unready_since: Option<Timestamp>,
+    /// Its allocatable processors, in whole cores.
+    pub cores: u16,
     /// The allocatable count of each extended resource.
     pub resources: BTreeMap<String, u16>,
     /// The same with the devices that the plugin calls unhealthy.
@@ -50,6 +52,7 @@ impl View for NodeView {
             taints: spec.taints.unwrap_or_default(),
             cordoned: spec.unschedulable == Some(true),
             unready_since: (!is_ready).then(|| since.map(|time| time.0).unwrap_or_default()),
+            cores: status.allocatable.as_ref().and_then(|all| whole_cores(&all.get("cpu")?.0)).unwrap_or(0),
             resources: extended(status.allocatable),
             capacity: extended(status.capacity),
         }
@@ -58,6 +61,12 @@ impl View for NodeView {
     fn group(&self) -> &str {
         GROUP
     }
+}
+
+/// The API server writes processors as whole cores, or as thousandths.
+fn whole_cores(cpu: &str) -> Option<u16> {
+    cpu.strip_suffix('m')
+        .map_or_else(|| cpu.parse().ok(), |milli| u16::try_from(milli.parse::<u32>().ok()? / 1000).ok())
 }
 
 fn extended(resources: Option<BTreeMap<String, Quantity>>) -> BTreeMap<String, u16> {

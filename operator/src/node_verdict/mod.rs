@@ -1,26 +1,26 @@
 //! What follows from recorded verdicts: the nodes' label and taint, and the metrics of nodes and runs.
 
-mod actions;
+mod marks;
 mod metrics;
 
 use std::{sync::Arc, time::Duration};
 
-use actions::Marks;
 use assay_crds::{Share, node_verdict::VERDICT_KEY};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::{Node, Taint};
 use kube::{Api, api::Patch};
+use marks::Marks;
 use serde_json::json;
 
 use crate::{
-    fleet::{Fleet, NodeView, VerdictView},
+    cache::{Caches, NodeView, VerdictView},
     runtime::{Error, Operator, write},
 };
 
 const RETRY: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args, Clone, Debug)]
-#[group(id = "health")]
+#[group(id = "node-verdicts")]
 #[command(next_help_heading = "Node actions")]
 pub struct Settings {
     /// What a node's recorded verdict does to it: nothing, the label gpuassay.dev/verdict, or also a taint on Fail.
@@ -42,20 +42,20 @@ enum NodeActions {
 type Subject = (Arc<NodeView>, Option<Arc<VerdictView>>);
 
 /// One loop for the whole fleet rather than one for each node, since the cap is the fleet's.
-pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow::Result<()> {
+pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     let act = async {
-        fleet.listed().await;
-        let collector = metrics::Collector { fleet: fleet.clone(), settings: settings.clone() };
+        caches.listed().await;
+        let collector = metrics::Collector { caches: caches.clone(), settings: settings.clone() };
         operator.metrics.register(|registry| registry.register_collector(Box::new(collector)));
         if settings.node_actions == NodeActions::Off {
             return std::future::pending().await;
         }
         let mut changes =
-            stream::select(fleet.nodes.changes().map(drop), fleet.verdicts.changes().map(drop)).ready_chunks(4096);
+            stream::select(caches.nodes.changes().map(drop), caches.verdicts.changes().map(drop)).ready_chunks(4096);
         loop {
             let mut is_settled = true;
-            for (node, marks) in actions::decide(&settings, &subjects(&fleet)).changes {
-                if let Err(error) = mark(&operator, &fleet, &node, marks).await {
+            for (node, marks) in marks::decide(&settings, &subjects(&caches)).changes {
+                if let Err(error) = mark(&operator, &caches, &node, marks).await {
                     tracing::warn!(node = node.name, %error, "cannot label or taint the node");
                     is_settled = false;
                     // The changes that follow may count on the room under the cap that this one would have made.
@@ -71,23 +71,23 @@ pub async fn run(operator: Operator, fleet: Fleet, settings: Settings) -> anyhow
     Ok(())
 }
 
-fn subjects(fleet: &Fleet) -> Vec<Subject> {
-    let all = fleet.nodes.all().into_iter().map(|node| (Arc::clone(&node), fleet.verdict(&node)));
+fn subjects(caches: &Caches) -> Vec<Subject> {
+    let all = caches.nodes.all().into_iter().map(|node| (Arc::clone(&node), caches.verdict(&node)));
     all.filter(|(node, verdict)| verdict.is_some() || node.has_gpus() || Marks::of(node) != Marks::default()).collect()
 }
 
-async fn mark(operator: &Operator, fleet: &Fleet, view: &NodeView, marks: Marks) -> Result<(), Error> {
+async fn mark(operator: &Operator, caches: &Caches, view: &NodeView, marks: Marks) -> Result<(), Error> {
     let api: Api<Node> = Api::all(operator.client.clone());
     let Some(node) = api.get_opt(&view.name).await?.filter(|node| node.metadata.uid.as_ref() == Some(&view.uid)) else {
         return Ok(());
     };
     let mut taints: Vec<Taint> = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned().collect();
     taints.retain(|taint| taint.key != VERDICT_KEY);
-    taints.extend(marks.tainted.then(actions::taint));
+    taints.extend(marks.tainted.then(marks::taint));
     // Taints are one atomic list, so the version guards those of others.
     let metadata = json!({"resourceVersion": node.metadata.resource_version, "labels": {VERDICT_KEY: marks.label}});
     let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"taints": taints}}));
-    fleet.nodes.insert(api.patch(&view.name, &write::params(), &patch).await?);
+    caches.nodes.insert(api.patch(&view.name, &write::params(), &patch).await?);
 
     tracing::info!(node = view.name, ?marks, "marked the node");
     let details = format!("See: kubectl -n {} get nodeverdict {} -o wide", operator.namespace, view.name);

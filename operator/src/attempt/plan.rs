@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use assay_crds::{benchmark_report::MAX_REPORT_BYTES, benchmark_run::BenchmarkRunSpec};
 use assay_report::{
-    plan::{Allocation, Benchmark, Kind, Plan, VariableSource},
+    plan::{Allocation, Plan},
     transport,
 };
-use assay_verdict::PodStep;
 
-const MAX_STEPS: usize = 32;
+use super::steps::{self, MAX_STEPS, PodStep};
+
 /// What a pod gets beyond its benchmarks when timeouts.perNode is not set; mostly for pulling images.
 const START_ALLOWANCE: Duration = Duration::from_mins(10);
 /// Linux refuses a longer environment variable.
@@ -68,36 +68,14 @@ pub fn whole(spec: &BenchmarkRunSpec, allocation: Allocation) -> Plan {
 
 pub fn resolve(spec: &BenchmarkRunSpec, allocation: Allocation) -> Result<PodPlan, String> {
     let whole = whole(spec, allocation);
-    let mut steps = spec
-        .compare
-        .as_ref()
-        .map_or_else(|| Ok(split(&whole)), |compare| assay_verdict::paired_steps(compare, &whole))?;
+    let mut steps =
+        spec.compare.as_ref().map_or_else(|| Ok(steps::split(&whole)), |compare| steps::paired(compare, &whole))?;
     if steps.len() > MAX_STEPS {
         return Err(format!("the run has {} steps, and a pod takes {MAX_STEPS} at most", steps.len()));
     }
     let deadline = nest_timeouts(&mut steps, spec.timeouts.per_node.map(assay_report::Duration::get))?;
     check_size(&steps, allocation)?;
     Ok(PodPlan { steps, allocation, deadline })
-}
-
-/// Each command is a step, and built-in benchmarks that follow each other share one.
-fn split(whole: &Plan) -> Vec<PodStep> {
-    let built_in = |benchmark: &Benchmark| !matches!(benchmark.kind, Kind::Command(_));
-    let step = |benchmarks: &[Benchmark]| {
-        let plan = Plan { benchmarks: benchmarks.to_vec(), ..whole.clone() };
-        let [Benchmark { kind: Kind::Command(command), .. }] = benchmarks else {
-            return PodStep { image: None, env: Vec::new(), mounts: Vec::new(), plan };
-        };
-        // Literal values travel in the plan, and the agent gives them to the program alone.
-        let secrets = command.env.iter().filter(|variable| !matches!(variable.source, VariableSource::Value(_)));
-        PodStep {
-            image: Some(command.image.clone()),
-            env: secrets.cloned().collect(),
-            mounts: command.mounts.clone(),
-            plan,
-        }
-    };
-    whole.benchmarks.chunk_by(|a, b| built_in(a) && built_in(b)).map(step).collect()
 }
 
 /// Gives each benchmark a timeout such that together they end before the pod's, which is returned. The innermost

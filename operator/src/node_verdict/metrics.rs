@@ -9,19 +9,19 @@ use prometheus_client::{
     metrics::{MetricType, gauge::ConstGauge},
 };
 
-use super::{Settings, actions, subjects};
-use crate::fleet::Fleet;
+use super::{Settings, marks, subjects};
+use crate::cache::Caches;
 
 type Sample = (Vec<(&'static str, String)>, f64);
 
 pub struct Collector {
-    pub fleet: Fleet,
+    pub caches: Caches,
     pub settings: Settings,
 }
 
 impl fmt::Debug for Collector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("health::Collector")
+        f.write_str("node_verdict::Collector")
     }
 }
 
@@ -34,7 +34,7 @@ impl collector::Collector for Collector {
 
 impl Collector {
     fn encode_nodes(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let subjects = subjects(&self.fleet);
+        let subjects = subjects(&self.caches);
         let recorded =
             || subjects.iter().filter_map(|(node, verdict)| Some((("node", node.name.clone()), verdict.as_ref()?)));
 
@@ -63,17 +63,16 @@ impl Collector {
             })
         });
         gauge(encoder, "node_figure", "The worst GPU's median in the node's latest measurement", figures)?;
-        let tainted = subjects
-            .iter()
-            .map(|(node, _)| (vec![("node", node.name.clone())], actions::Marks::of(node).tainted.into()));
+        let tainted =
+            subjects.iter().map(|(node, _)| (vec![("node", node.name.clone())], marks::Marks::of(node).tainted.into()));
         gauge(encoder, "node_tainted", "Whether the node has the taint gpuassay.dev/verdict", tainted)?;
         let help = "Failed nodes that the cap leaves unmarked";
-        let withheld = ConstGauge::new(actions::decide(&self.settings, &subjects).withheld as f64);
+        let withheld = ConstGauge::new(marks::decide(&self.settings, &subjects).withheld as f64);
         withheld.encode(encoder.encode_descriptor("node_actions_withheld", help, None, MetricType::Gauge)?)
     }
 
     fn encode_runs(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let runs = self.fleet.runs.all();
+        let runs = self.caches.runs.all();
         // Not `namespace`, which Prometheus gives to the operator's own.
         let named = || {
             runs.iter().map(|run| {

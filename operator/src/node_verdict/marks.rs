@@ -6,7 +6,7 @@ use assay_crds::{node_verdict::VERDICT_KEY, outcome::Verdict};
 use k8s_openapi::api::core::v1::Taint;
 
 use super::{NodeActions, Settings, Subject};
-use crate::fleet::NodeView;
+use crate::cache::NodeView;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Marks {
@@ -82,7 +82,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        fleet::VerdictView,
+        cache::VerdictView,
         run::testing::{at, node},
     };
 

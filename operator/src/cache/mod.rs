@@ -3,7 +3,7 @@
 mod labels;
 mod node;
 mod pod;
-mod record;
+mod report;
 mod run;
 mod verdict;
 
@@ -16,30 +16,30 @@ use kube::{
 };
 pub use node::NodeView;
 pub use pod::{AgentPod, FinishedStep, PodState, STEP_PREFIX};
-pub use record::RecordView;
+pub use report::ReportView;
 pub use run::RunView;
 pub use verdict::VerdictView;
 
 use crate::runtime::{Operator, cache::Cache};
 
 #[derive(Clone)]
-pub struct Fleet {
+pub struct Caches {
     pub nodes: Arc<Cache<NodeView>>,
     pub pods: Arc<Cache<AgentPod>>,
-    pub records: Arc<Cache<RecordView>>,
+    pub reports: Arc<Cache<ReportView>>,
     pub runs: Arc<Cache<RunView>>,
     pub verdicts: Arc<Cache<VerdictView>>,
     /// The operator's own, which holds the verdicts that count.
     namespace: Arc<str>,
 }
 
-impl Fleet {
+impl Caches {
     pub fn watching(operator: &Operator) -> Self {
         // A page is decoded whole before it is cut down to views, so its size sets the peak of memory.
         Self {
             nodes: Cache::watching(operator, Config::default().page_size(100)),
             pods: Cache::watching(operator, Config::default().labels(names::RUN_UID_LABEL).page_size(100)),
-            records: Cache::watching(operator, Config::default().page_size(20)),
+            reports: Cache::watching(operator, Config::default().page_size(20)),
             runs: Cache::watching(operator, Config::default().page_size(50)),
             verdicts: Cache::watching(operator, Config::default().page_size(100)),
             namespace: operator.namespace.as_str().into(),
@@ -50,7 +50,7 @@ impl Fleet {
         tokio::join!(
             self.nodes.listed(),
             self.pods.listed(),
-            self.records.listed(),
+            self.reports.listed(),
             self.runs.listed(),
             self.verdicts.listed()
         );

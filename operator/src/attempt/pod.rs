@@ -7,13 +7,15 @@ use assay_report::{
     plan::{Mount, MountSource, Variable, VariableSource},
     transport,
 };
-use assay_verdict::PodStep;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::{api::core::v1::Pod, apimachinery::pkg::api::resource::Quantity};
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
-use super::{admission, plan::PodPlan};
-use crate::{fleet::STEP_PREFIX, run::Settings};
+use super::{plan::PodPlan, resources, steps::PodStep};
+use crate::{
+    cache::STEP_PREFIX,
+    run::{Settings, decide::admission},
+};
 
 /// Where a step in the user's image finds the agent.
 const AGENT_FOLDER: &str = "/gpu-assay";
@@ -58,8 +60,9 @@ pub fn pod(
     node: &str,
     name: String,
     plan: &PodPlan,
+    cores: u16,
 ) -> serde_json::Result<Pod> {
-    let builder = Containers { run, settings, plan };
+    let builder = Containers { run, settings, plan, cores };
     let install = builder.needs_install().then(|| Ok(builder.install()));
     let steps = plan.steps.iter().enumerate().map(|(index, step)| builder.step(index + 1, step));
     let mut containers: Vec<Value> = install.into_iter().chain(steps).collect::<serde_json::Result<_>>()?;
@@ -130,11 +133,16 @@ struct Containers<'a> {
     run: &'a BenchmarkRun,
     settings: &'a Settings,
     plan: &'a PodPlan,
+    cores: u16,
 }
 
 impl Containers<'_> {
     fn needs_install(&self) -> bool {
         self.plan.steps.iter().any(|step| step.image.is_some())
+    }
+
+    fn shared_memory(&self) -> Option<Quantity> {
+        resources::shared_memory(&self.run.spec, self.plan.allocation)
     }
 
     fn install(&self) -> Value {
@@ -147,8 +155,8 @@ impl Containers<'_> {
     fn step(&self, number: usize, step: &PodStep) -> serde_json::Result<Value> {
         let mut env = vec![json!({"name": transport::PLAN_VARIABLE, "value": transport::encode_plan(&step.plan)?})];
         env.extend(step.env.iter().map(variable));
-        let mut mounts =
-            vec![json!({"name": "tmp", "mountPath": "/tmp"}), json!({"name": "shm", "mountPath": "/dev/shm"})];
+        let mut mounts = vec![json!({"name": "tmp", "mountPath": "/tmp"})];
+        mounts.extend(self.shared_memory().map(|_| json!({"name": "shm", "mountPath": "/dev/shm"})));
         if step.image.is_some() {
             let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
             mounts.push(read_only("agent", AGENT_FOLDER));
@@ -166,15 +174,7 @@ impl Containers<'_> {
     }
 
     fn container(&self, name: &str, gpus: u16, mut env: Vec<Value>, mounts: Vec<Value>) -> Value {
-        let spec = &self.run.spec;
-        let mut resources = spec
-            .pod
-            .resources
-            .as_ref()
-            .map_or(json!({"requests": {"cpu": "250m", "memory": "512Mi"}}), |own| json!(own));
-        if gpus > 0 {
-            resources["limits"][&spec.gpus.resource] = json!(gpus.to_string());
-        } else {
+        if gpus == 0 {
             // CUDA base images would show every GPU to a container that asked for none.
             env.push(json!({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}));
         }
@@ -183,19 +183,16 @@ impl Containers<'_> {
             "image": self.settings.agent_image,
             "imagePullPolicy": self.settings.agent_image_pull_policy,
             "env": env,
-            "resources": resources,
+            "resources": resources::of_container(&self.run.spec, gpus, self.cores),
             "volumeMounts": mounts,
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "readOnlyRootFilesystem": true},
         })
     }
 
     fn volumes(&self) -> Vec<Value> {
-        let shared_memory = self.run.spec.pod.shared_memory.as_ref().map_or("1Gi", |size| &size.0);
-
-        let mut volumes = BTreeMap::from([
-            ("tmp".to_owned(), ("emptyDir", json!({}))),
-            ("shm".to_owned(), ("emptyDir", json!({"medium": "Memory", "sizeLimit": shared_memory}))),
-        ]);
+        let mut volumes = BTreeMap::from([("tmp".to_owned(), ("emptyDir", json!({})))]);
+        let in_memory = |size| ("shm".to_owned(), ("emptyDir", json!({"medium": "Memory", "sizeLimit": size})));
+        volumes.extend(self.shared_memory().map(in_memory));
         volumes.extend(self.needs_install().then(|| ("agent".to_owned(), ("emptyDir", json!({})))));
         volumes.extend(self.plan.steps.iter().flat_map(|step| &step.mounts).map(|mount| {
             let source = match &mount.source {
@@ -229,15 +226,15 @@ fn variable(Variable { name, source }: &Variable) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use assay_report::plan::Allocation;
+    use assay_report::{Sharing, plan::Allocation};
 
     use super::*;
-    use crate::run::{decide::plan, testing::run};
+    use crate::{attempt::plan, run::testing::run};
 
     fn built(spec: Value, count: u16) -> Value {
         let run = run(spec);
         let plan = plan::resolve(&run.spec, Allocation { count, ..Allocation::default() }).unwrap();
-        json!(pod(&run, &Settings::default(), "n", "p".into(), &plan).unwrap())
+        json!(pod(&run, &Settings::default(), "n", "p".into(), &plan, 0).unwrap())
     }
 
     #[test]
@@ -263,7 +260,7 @@ mod tests {
         let (agent_runtime_class, agent_image_pull_secrets) = (Some("nvidia".into()), vec!["agent".into()]);
         let settings = Settings { agent_runtime_class, agent_image_pull_secrets, ..Settings::default() };
         let plan = plan::resolve(&run.spec, Allocation { count: 1, ..Allocation::default() }).unwrap();
-        let pod = json!(pod(&run, &settings, "n", "p".into(), &plan).unwrap());
+        let pod = json!(pod(&run, &settings, "n", "p".into(), &plan, 0).unwrap());
         assert_eq!(pod["metadata"]["labels"]["sidecar.istio.io/inject"], "false");
         assert_eq!(pod["metadata"]["annotations"]["linkerd.io/inject"], "disabled");
         assert_eq!(pod["spec"]["runtimeClassName"], "nvidia");
@@ -272,6 +269,16 @@ mod tests {
             pod["spec"]["volumes"][0],
             json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}})
         );
+    }
+
+    #[test]
+    fn under_mps_nothing_is_mounted_over_the_device_plugins_shared_memory() {
+        let run = run(json!({}));
+        let mounts_shm = |sharing| {
+            let plan = plan::resolve(&run.spec, Allocation { count: 1, sharing }).unwrap();
+            json!(pod(&run, &Settings::default(), "n", "p".into(), &plan, 0).unwrap()).to_string().contains("shm")
+        };
+        assert_eq!([Sharing::TimeSlicing, Sharing::Mps].map(mounts_shm), [true, false]);
     }
 
     #[test]

@@ -13,7 +13,7 @@ use super::Owner;
 use crate::runtime::cache::View;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct RecordView {
+pub struct ReportView {
     pub name: String,
     /// Empty until the report is made.
     pub resource_version: String,
@@ -24,7 +24,7 @@ pub struct RecordView {
     pub evidence_from: Option<Label>,
 }
 
-impl View for RecordView {
+impl View for ReportView {
     type Source = BenchmarkReport;
 
     fn of(mut report: BenchmarkReport) -> Self {
@@ -42,7 +42,7 @@ impl View for RecordView {
     }
 }
 
-impl RecordView {
+impl ReportView {
     /// Whether its schedule's later runs may be held against it.
     pub fn is_baseline(&self) -> bool {
         self.record.outcome.as_ref().is_some_and(|outcome| {
