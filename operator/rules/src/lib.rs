@@ -61,16 +61,20 @@ pub fn render(slo: &TenantSLO, settings: &Settings, now: Timestamp) -> Result<Re
     if let Some(shared) = &slo.spec.alerting {
         alerts::check(shared, settings).map_err(|refusal| refusal.within("spec"))?;
     }
-    let (mut groups, mut objectives) = (Vec::new(), Vec::new());
+    let mut groups = Vec::new();
+    let mut objectives = Vec::new();
+    let mut bytes = 0;
     for objective in &slo.spec.objectives {
         let routing = Routing::new(slo.spec.alerting.as_ref(), objective.alerting.as_ref());
         let (own, rendered) = render_objective(Builder::new(&identity, objective, settings, routing), now)
             .map_err(|refusal| refusal.within(format!("spec.objectives[{}]", objective.name)))?;
-        groups.extend(own);
         objectives.push(rendered);
+        // After each, since annotations that every alert repeats can make a hundred times the limit.
+        bytes += size(&own);
+        check_size(bytes, objectives.len())?;
+        groups.extend(own);
     }
     let spec = RuleFile { groups };
-    check_size(&spec)?;
     Ok(Rendered { rule: PrometheusRule { metadata: identity.rule_metadata(slo, settings), spec }, objectives })
 }
 
@@ -86,15 +90,18 @@ fn render_objective(mut rules: Builder, now: Timestamp) -> Result<([Group; 2], R
     Ok((groups, RenderedObjective { revision, advice: measured.advice, remedy: measured.remedy }))
 }
 
-fn check_size(file: &RuleFile) -> Result<(), Refusal> {
-    // As the YAML that prometheus-operator writes, indented and folded, the rules are at most a quarter longer.
-    let bytes = serde_json::to_vec(file).map_or(usize::MAX, |json| json.len() * 5 / 4);
+/// As the YAML that prometheus-operator writes, indented and folded, the rules are at most a quarter longer than as JSON.
+fn size(groups: &[Group]) -> usize {
+    serde_json::to_vec(groups).unwrap_or_default().len() * 5 / 4
+}
+
+fn check_size(bytes: usize, objectives: usize) -> Result<(), Refusal> {
     if bytes <= MAX_BYTES {
         return Ok(());
     }
     let cause = format!(
-        "the rules come to about {} KiB, and prometheus-operator loads at most {} KiB; split the objectives among several \
-         TenantSLOs, or shorten the annotations, which every alert repeats",
+        "the rules come to about {} KiB by objective {objectives}, and prometheus-operator loads at most {} KiB; split the \
+         objectives among several TenantSLOs, or shorten the annotations, which every alert repeats",
         bytes.div_ceil(1024),
         MAX_BYTES / 1024
     );

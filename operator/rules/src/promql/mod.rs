@@ -4,6 +4,7 @@ pub(crate) mod edges;
 mod expr;
 mod re2;
 mod selector;
+mod syntax;
 
 pub(crate) use expr::{Expr, duration, number, time, vector};
 pub(crate) use selector::{Selector, is_label_name};

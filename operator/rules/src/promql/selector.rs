@@ -2,18 +2,16 @@
 
 use std::{fmt, time::Duration};
 
-use promql_parser::{
-    label::MatchOp,
-    parser::{self, VectorSelector},
-    util::escape_string,
-};
+use promql_parser::util::escape_string;
 
-use super::{Expr, re2};
+use super::{
+    Expr, re2,
+    syntax::{self, Matcher},
+};
 use crate::series::NAMESPACE;
 
-/// Words that Prometheus reads as something other than a metric's name.
-const KEYWORDS: [&str; 10] =
-    ["bool", "on", "ignoring", "group_left", "group_right", "atan2", "inf", "nan", "offset", "by"];
+/// The size of one selector's regexes together, with their repetitions written out. Prometheus compiles them for each rule.
+const MAX_REGEX_SIZE: u32 = 5000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Selector {
@@ -21,20 +19,8 @@ pub(crate) struct Selector {
     matchers: Vec<Matcher>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-struct Matcher {
-    label: String,
-    op: &'static str,
-    value: String,
-}
-
 pub(crate) fn is_label_name(name: &str) -> bool {
-    !name.contains(':') && is_metric_name(name)
-}
-
-fn is_metric_name(name: &str) -> bool {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == ':';
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(allowed)
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 impl Selector {
@@ -44,40 +30,17 @@ impl Selector {
 
     /// Parses a user's selector and confines it to `namespace`. The error says what is wrong with it.
     pub(crate) fn parse(text: &str, namespace: &str) -> Result<Self, String> {
-        let parsed = parser::parse(text).map_err(|cause| format!("is not a PromQL selector: {cause}"))?;
-        let parser::Expr::VectorSelector(VectorSelector { name, matchers, offset: None, at: None }) = parsed else {
-            return Err("must be one selector such as name{label=\"value\"}, with no function, range or offset".into());
-        };
-        let plain = |name: &String| is_metric_name(name) && !KEYWORDS.contains(&name.to_lowercase().as_str());
-        let metric = name.filter(plain).ok_or("must start with a plain metric name")?;
-        if !matchers.or_matchers.is_empty() {
-            return Err("has `or` between its matchers, which Prometheus does not read; use a regex".into());
-        }
+        let (metric, matchers) = syntax::parse(text)?;
+        check(&matchers)?;
         let mut selector = Self { metric, matchers: Vec::new() }.equal(NAMESPACE, namespace);
-        for matcher in matchers.matchers {
-            if matcher.name != NAMESPACE {
-                selector = selector.with_parsed(&matcher)?;
-            } else if !matcher.is_match(namespace) {
+        for matcher in matchers {
+            if matcher.label != NAMESPACE {
+                selector.matchers.push(matcher);
+            } else if !matcher.matches(namespace)? {
                 return Err(format!("asks for {matcher}, but a TenantSLO reads only its own namespace, {namespace}"));
             }
         }
         Ok(selector)
-    }
-
-    fn with_parsed(self, matcher: &promql_parser::label::Matcher) -> Result<Self, String> {
-        if !is_label_name(&matcher.name) || matcher.name.starts_with("__") {
-            return Err(format!("matches on {:?}, which is not an ordinary label name", matcher.name));
-        }
-        if matches!(matcher.op, MatchOp::Re(_) | MatchOp::NotRe(_)) {
-            re2::check(&matcher.value).map_err(|cause| format!("has a regex for {} that {cause}", matcher.name))?;
-        }
-        let op = match matcher.op {
-            MatchOp::Equal => "=",
-            MatchOp::NotEqual => "!=",
-            MatchOp::Re(_) => "=~",
-            MatchOp::NotRe(_) => "!~",
-        };
-        Ok(self.with(&matcher.name, op, &matcher.value))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -114,7 +77,7 @@ impl Selector {
 
     /// Keeps the series whose `label` is `value`, and those that have no such label.
     pub(crate) fn equal_or_absent(self, label: &str, value: &str) -> Self {
-        self.matching(label, &format!("{}|", regex_syntax::escape(value)))
+        self.matching(label, &format!("{}|", regex_lite::escape(value)))
     }
 
     fn with(mut self, label: &str, op: &'static str, value: &str) -> Self {
@@ -141,10 +104,56 @@ impl Selector {
     }
 }
 
+fn check(matchers: &[Matcher]) -> Result<(), String> {
+    let mut size: u32 = 0;
+    for matcher @ Matcher { label, value, .. } in matchers {
+        if !is_label_name(label) || label.starts_with("__") {
+            return Err(format!("matches on {label:?}, which is not an ordinary label name"));
+        }
+        if matcher.is_regex() {
+            size = size
+                .saturating_add(re2::check(value).map_err(|cause| format!("has a regex for {label} that {cause}"))?);
+        }
+    }
+    if size > MAX_REGEX_SIZE {
+        return Err(format!(
+            "has regexes that come to {size} characters with their repetitions written out, and the limit is \
+             {MAX_REGEX_SIZE}; use + or * in place of a large count"
+        ));
+    }
+    Ok(())
+}
+
+impl Matcher {
+    fn is_regex(&self) -> bool {
+        self.op.ends_with('~')
+    }
+
+    /// Only for a checked matcher and a namespace's name. That is ASCII, so an engine with no Unicode tables will do.
+    fn matches(&self, namespace: &str) -> Result<bool, String> {
+        let is_same = if self.is_regex() {
+            let regex = regex_lite::Regex::new(&format!("^(?:{})$", self.value));
+            regex
+                .map_err(|_| {
+                    format!("has a regex for {NAMESPACE} that cannot be checked; leave it out, since it is set anyway")
+                })?
+                .is_match(namespace)
+        } else {
+            self.value == namespace
+        };
+        Ok(is_same != self.op.starts_with('!'))
+    }
+}
+
+impl fmt::Display for Matcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}\"{}\"", self.label, self.op, quote(&self.value))
+    }
+}
+
 impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let matcher = |m: &Matcher| format!("{}{}\"{}\"", m.label, m.op, quote(&m.value));
-        let matchers: Vec<String> = self.matchers.iter().map(matcher).collect();
+        let matchers: Vec<String> = self.matchers.iter().map(Matcher::to_string).collect();
         if matchers.is_empty() {
             f.write_str(&self.metric)
         } else {
@@ -188,6 +197,9 @@ mod tests {
             ("{job='x'}", "plain metric name"),
             ("m{a='1' or b='2'}", "`or`"),
             ("m{namespace='b'}", "only its own namespace"),
+            ("m{namespace=~'a.+'}", "only its own namespace"),
+            ("m{namespace!~'(?i)A|b'}", "only its own namespace"),
+            (r"m{a=~'\d'}", "use backticks"),
             ("m{namespace!='a'}", "only its own namespace"),
             ("m{\"a.b\"='1'}", "ordinary label name"),
             ("m{__tenant_id__='b'}", "ordinary label name"),

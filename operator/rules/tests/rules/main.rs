@@ -6,6 +6,7 @@ mod isolation;
 mod latency;
 mod promtool;
 mod refusals;
+mod selectors;
 mod servers;
 mod utilization;
 mod workloads;
