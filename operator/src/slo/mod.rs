@@ -58,7 +58,10 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
     let slos = controller.store();
     let rules = Rules::watching(&operator, &settings.rules);
     let room_changes = workloads::count(&operator, caches, settings.workloads, slos.clone());
-    let (live, live_changes) = Live::start(settings.prometheus, slos.clone()).await?;
+    let (live, live_changes) = tokio::select! {
+        started = Live::start(settings.prometheus, slos.clone()) => started?,
+        () = operator.shutdown.requested() => return Ok(()),
+    };
     let controller = controller
         .reconcile_on(rules.changes().map(|identity| reference(&identity)))
         .reconcile_on(live_changes)

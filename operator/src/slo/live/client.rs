@@ -8,7 +8,8 @@ use reqwest::{
     header::{HeaderMap, HeaderName, HeaderValue},
     redirect,
 };
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::snapshot::{self, Sample, Snapshot};
 
@@ -60,8 +61,10 @@ struct Envelope<T> {
 }
 
 #[derive(Deserialize)]
-struct Vector {
-    result: Vec<Sample>,
+struct Vector<'a> {
+    /// Decoded one at a time, since all together would take several times the answer's size.
+    #[serde(borrow)]
+    result: Vec<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -91,10 +94,11 @@ impl Prometheus {
         Ok(Some(Self { client, url, token_file: settings.token_file.clone() }))
     }
 
-    pub async fn snapshot(&self) -> anyhow::Result<Snapshot> {
+    /// `exists` says of a namespace, a TenantSLO and an objective whether their figures are wanted.
+    pub async fn snapshot(&self, exists: impl Fn(&str, &str, &str) -> bool) -> anyhow::Result<Snapshot> {
         let [figures, alerts] = snapshot::queries();
         let (figures, alerts, retention) = tokio::join!(self.query(&figures), self.query(&alerts), self.retention());
-        let samples = figures?.into_iter().chain(alerts?);
+        let answers = [figures?, alerts?];
         // One lost request would rewrite every status, but the figures stand even if this one always fails.
         let retention = match retention {
             Ok(retention) => retention,
@@ -103,12 +107,18 @@ impl Prometheus {
                 self.retention().await.unwrap_or_default()
             }
         };
-        Ok(Snapshot::new(samples, retention))
+        let mut samples = Vec::new();
+        for answer in &answers {
+            let vector = serde_json::from_slice::<Envelope<Vector>>(answer);
+            samples.extend(vector.context("the answer is not that of a Prometheus API")?.data.result);
+        }
+        let samples = samples.into_iter().filter_map(|sample| serde_json::from_str::<Sample>(sample.get()).ok());
+        Ok(Snapshot::new(samples.filter(|sample| sample.is_of(&exists)), retention))
     }
 
-    async fn query(&self, query: &str) -> anyhow::Result<Vec<Sample>> {
+    async fn query(&self, query: &str) -> anyhow::Result<Vec<u8>> {
         let request = self.client.get(self.endpoint("query")).query(&[("query", query)]);
-        Ok(self.send::<Vector>(request).await?.result)
+        self.send(request).await
     }
 
     /// Thanos and Mimir do not tell, which is no error.
@@ -125,13 +135,13 @@ impl Prometheus {
         url
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> anyhow::Result<T> {
+    async fn send(&self, request: RequestBuilder) -> anyhow::Result<Vec<u8>> {
         let (status, body) = self.fetch(request).await?;
         if !status.is_success() {
             let said = assay_report::Text::<300>::from(&*String::from_utf8_lossy(&body));
             return Err(anyhow!("{said}").context(format!("Prometheus answered {status}")));
         }
-        Ok(serde_json::from_slice::<Envelope<T>>(&body).context("the answer is not that of a Prometheus API")?.data)
+        Ok(body)
     }
 
     async fn fetch(&self, mut request: RequestBuilder) -> anyhow::Result<(StatusCode, Vec<u8>)> {

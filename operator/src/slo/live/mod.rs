@@ -36,12 +36,13 @@ impl Live {
         let Some(prometheus) = Prometheus::new(&settings)? else {
             return Ok((Self(watch::channel(Arc::new(Answer::NotConfigured)).1), changes));
         };
-        let (publish, latest) = watch::channel(Arc::new(ask(&prometheus, &Answer::NotConfigured).await));
+        slos.wait_until_ready().await?;
+        let (publish, latest) = watch::channel(Arc::new(ask(&prometheus, &slos, &Answer::NotConfigured).await));
         tokio::spawn(async move {
             loop {
                 tokio::time::sleep(settings.interval()).await;
                 let old = Arc::clone(&publish.borrow());
-                let new = Arc::new(ask(&prometheus, &old).await);
+                let new = Arc::new(ask(&prometheus, &slos, &old).await);
                 publish.send_replace(Arc::clone(&new));
                 for slo in slos.state().iter().filter(|slo| differs(&old, &new, slo)) {
                     drop(notify.unbounded_send(ObjectRef::from_obj(&**slo)));
@@ -57,11 +58,15 @@ impl Live {
 }
 
 /// Asks twice before giving up, since one lost request would rewrite every status.
-async fn ask(prometheus: &Prometheus, before: &Answer) -> Answer {
-    let mut answer = prometheus.snapshot().await;
+async fn ask(prometheus: &Prometheus, slos: &Store<TenantSLO>, before: &Answer) -> Answer {
+    let exists = |namespace: &str, name: &str, objective: &str| {
+        let slo = slos.get(&ObjectRef::new(name).within(namespace));
+        slo.is_some_and(|slo| slo.spec.objectives.iter().any(|own| own.name == objective))
+    };
+    let mut answer = prometheus.snapshot(exists).await;
     if answer.is_err() {
         tokio::time::sleep(client::RETRY_AFTER).await;
-        answer = prometheus.snapshot().await;
+        answer = prometheus.snapshot(exists).await;
     }
     answer.map(Answer::Figures).unwrap_or_else(|error| {
         let unavailable = Answer::Unavailable(error.to_string());

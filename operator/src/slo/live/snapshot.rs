@@ -9,6 +9,11 @@ use assay_crds::tenant_slo::AlertName;
 use assay_rules::series::*;
 use serde::{Deserialize, de::IgnoredAny};
 
+/// Of a revision or a bucket edge.
+const MAX_LABEL_BYTES: usize = 64;
+/// A revision's series outlives it by five minutes at most.
+const MAX_REVISIONS: usize = 16;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Snapshot {
     /// By namespace and name, then by objective.
@@ -35,9 +40,23 @@ pub struct Sample {
     value: (IgnoredAny, String),
 }
 
+impl Sample {
+    /// Whether the rules of an objective that exists could have written it. A tenant's pods can export any series.
+    pub fn is_of(&self, exists: &impl Fn(&str, &str, &str) -> bool) -> bool {
+        let label = |name: &str| self.metric.get(name).map_or("", String::as_str);
+        [REVISION, EDGE_BELOW, EDGE_ABOVE].iter().all(|name| label(name).len() <= MAX_LABEL_BYTES)
+            && exists(label(NAMESPACE), label(TENANT_SLO), label(OBJECTIVE))
+    }
+}
+
 pub fn queries() -> [String; 2] {
     let figures = [SLI, COVERAGE, UNDECIDED, EDGES, OBSERVED].join("|");
-    [format!(r#"{{__name__=~"{figures}"}}"#), format!(r#"ALERTS{{alertstate="firing", {TENANT_SLO}!=""}}"#)]
+    // Without the labels that tenants put on their alerts, which can be kilobytes.
+    let firing = format!(r#"ALERTS{{alertstate="firing", {TENANT_SLO}!=""}}"#);
+    [
+        format!(r#"{{__name__=~"{figures}"}}"#),
+        format!("max by ({NAMESPACE}, {TENANT_SLO}, {OBJECTIVE}, alertname) ({firing})"),
+    ]
 }
 
 /// Reads `15d`, `10d or 50GiB` or `50GiB`.
@@ -69,6 +88,7 @@ impl Figures {
             COVERAGE => least(&mut self.coverage),
             UNDECIDED => self.undecided = Some(self.undecided.map_or(value, |other| other.max(value))),
             EDGES => self.edges = Some((label(EDGE_BELOW), label(EDGE_ABOVE))),
+            OBSERVED if self.observed.len() >= MAX_REVISIONS => {}
             OBSERVED => *self.observed.entry(label(REVISION)).or_insert(true) &= value > 0.0,
             _ => self.alerts.extend(serde_json::from_value::<AlertName>(label("alertname").into()).ok()),
         }

@@ -57,7 +57,7 @@ async fn three_requests_carry_the_current_token_and_the_tenant_header() {
     let prometheus = prometheus.unwrap();
     for secret in ["first", "rotated"] {
         std::fs::write(&token, format!("{secret}\n")).unwrap();
-        assert_eq!(prometheus.snapshot().await.unwrap().retention, None);
+        assert_eq!(prometheus.snapshot(|_, _, _| true).await.unwrap().retention, None);
         let mut seen = std::mem::take(&mut *requests.lock().unwrap());
         seen.sort();
         assert_eq!(
@@ -74,7 +74,7 @@ async fn a_failure_is_named_without_the_url_or_the_answer() {
         (StatusCode::OK, "<html>Sign in</html>", "the answer is not that of a Prometheus API"),
     ] {
         let url = server(status, body).await.0.replace("//", "//user:secret@");
-        let error = client(&[format!("--prometheus-url={url}")]).unwrap().snapshot().await.unwrap_err();
+        let error = client(&[format!("--prometheus-url={url}")]).unwrap().snapshot(|_, _, _| true).await.unwrap_err();
         assert_eq!(error.to_string(), expected);
     }
 }
@@ -93,7 +93,7 @@ async fn a_failed_request_for_the_retention_is_tried_again_and_never_costs_the_f
             std::future::ready((StatusCode::from_u16(status).unwrap(), body))
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
-        let retention = client(&[url]).unwrap().snapshot().await.unwrap().retention;
+        let retention = client(&[url]).unwrap().snapshot(|_, _, _| true).await.unwrap().retention;
         assert_eq!(retention.map(|kept| kept.as_secs() / 86_400), days);
         assert_eq!(left.lock().unwrap().by_ref().count(), 1);
     }
@@ -131,9 +131,26 @@ async fn only_the_given_ca_is_trusted() {
     }
     let url = format!("--prometheus-url=https://{}", url.unwrap());
 
-    let snapshot = client(&[url.clone(), own]).unwrap().snapshot().await.unwrap();
+    let snapshot = client(&[url.clone(), own]).unwrap().snapshot(|_, _, _| true).await.unwrap();
     assert_eq!(snapshot.retention, Some(Duration::from_hours(240)));
-    let refused = client(&[url.clone(), other]).unwrap().snapshot().await.unwrap_err().to_string();
+    let refused = client(&[url.clone(), other]).unwrap().snapshot(|_, _, _| true).await.unwrap_err().to_string();
     assert!(refused.contains("certificate"), "{refused}");
     assert!(client(&[url, "--prometheus-ca-file=/dev/null".into()]).is_err());
+}
+
+#[tokio::test]
+async fn series_that_no_objective_wrote_are_not_kept() {
+    let sample = |objective: &str, revision: String| {
+        let labels = serde_json::json!({
+            "__name__": assay_rules::series::OBSERVED, "namespace": "a", "tenant_slo": "s", "objective": objective, "revision": revision,
+        });
+        serde_json::json!({"metric": labels, "value": [0, "1"]})
+    };
+    let mut samples = vec![sample("made-up", "1".into()), sample("o", "0".repeat(1000))];
+    samples.extend((0..100).map(|number| sample("o", number.to_string())));
+    let (url, _) = server(StatusCode::OK, serde_json::json!({"data": {"result": samples}}).to_string().leak()).await;
+    let prometheus = client(&[format!("--prometheus-url={url}")]).unwrap();
+    let snapshot = prometheus.snapshot(|_, _, objective| objective == "o").await.unwrap();
+    let objectives = &snapshot.slos[&("a".into(), "s".into())];
+    assert_eq!((objectives.len(), objectives["o"].observed.keys().map(String::len).sum::<usize>()), (1, 22));
 }
