@@ -27,10 +27,16 @@ pub trait View: PartialEq + Send + Sync + Sized + 'static {
 
     /// The fields that [`View::of`] reads. It finds every other one absent.
     const FIELDS: Keep = Keep::OBJECT;
-    /// Set one for a kind that tenants can create, and keep the view small whatever its source holds.
+    /// Set one for a kind that tenants can create.
     const QUOTA: Quota = Quota::Unlimited;
 
     fn of(source: Self::Source) -> Self;
+
+    /// As how many objects it counts against the quota: one, and one more for each kilobyte that its author can make
+    /// the view keep.
+    fn weight(_: &Self::Source) -> usize {
+        1
+    }
 
     /// Objects are looked up by group, such as all that belong to one run.
     fn group(&self) -> &str;
@@ -66,7 +72,7 @@ impl<V> Default for Cache<V> {
 impl<V: View> Cache<V> {
     /// A cache that follows the cluster from now on.
     pub fn watching(operator: &Operator, config: watcher::Config) -> Arc<Self> {
-        Self::following(Watch::new(operator, config, V::FIELDS, V::QUOTA).required())
+        Self::following(Watch::new(operator, config, V::FIELDS, V::QUOTA).weighing(V::weight).required())
     }
 
     /// A cache that follows a watch of the caller's own.

@@ -48,7 +48,7 @@ pub struct Operator {
     pub shutdown: Shutdown,
     connections: Arc<Connections>,
     /// The platform's own namespaces, where no limit on tenants holds.
-    trusted_namespaces: Arc<[String]>,
+    pub trusted_namespaces: Arc<[String]>,
 }
 
 impl Operator {

@@ -24,13 +24,13 @@ pub struct Intake<K> {
     quota: Quota,
     /// The namespaces where no limit holds.
     pub trusted: Vec<String>,
-    pub is_wanted: Box<dyn Fn(&K) -> bool + Send + Sync>,
+    pub weight: Box<dyn Fn(&K) -> usize + Send + Sync>,
     pub usage: Usage,
 }
 
 impl<K: Watched> Intake<K> {
     pub fn new(keep: Keep, quota: Quota, trusted: Vec<String>) -> Self {
-        Self { keep, quota, trusted, is_wanted: Box::new(|_| true), usage: Usage::new(quota) }
+        Self { keep, quota, trusted, weight: Box::new(|_| 1), usage: Usage::new(quota) }
     }
 
     /// Gives the object's version, and what the watch's owner must be told.
@@ -46,6 +46,8 @@ impl<K: Watched> Intake<K> {
         let version = object.resource_version();
         let namespace = object.namespace().unwrap_or_default();
         let name = object.name_any();
+        let weight = (self.weight)(&object);
+        let amount = if matches!(self.quota, Quota::Bytes(_)) { size } else { weight };
         let changes = match arrival {
             Arrival::Deleted => {
                 self.usage.remove(&namespace, &name);
@@ -53,13 +55,13 @@ impl<K: Watched> Intake<K> {
             }
             // The watch has yet to bring the versions before this one.
             Arrival::Retried if self.usage.holds(&namespace, &name) => Vec::new(),
-            _ if !(self.is_wanted)(&object) => {
+            _ if weight == 0 => {
                 if self.usage.holds(&namespace, &name) {
                     self.usage.remove(&namespace, &name);
                 }
                 vec![Change::Gone(Box::new(object.meta().clone()))]
             }
-            _ if self.is_limited(&namespace) && !self.usage.add(&namespace, &name, size) => {
+            _ if self.is_limited(&namespace) && !self.usage.add(&namespace, &name, amount) => {
                 let metadata = read::identity(json)?;
                 let full = Change::Complete { namespace, is_complete: false };
                 let ignored = Ignored { metadata: metadata.clone(), cause: Cause::NoRoom(self.quota) };
@@ -160,11 +162,12 @@ mod tests {
     }
 
     #[test]
-    fn what_is_not_wanted_takes_no_room() {
+    fn an_object_takes_room_by_its_weight() {
         let mut intake = intake();
-        intake.is_wanted = Box::new(|object| object.data.is_some());
+        intake.weight = Box::new(|object| object.data.as_ref().map_or(0, |data| 1 + data.len()));
         assert_eq!(told(&mut intake, Listed, "a/x", json!({})), "kept");
         assert_eq!(told(&mut intake, Changed, "a/x", Value::Null), "gone");
+        assert_eq!(told(&mut intake, Changed, "a/y", json!({"a": "b"})), "full gone ignored");
         assert_eq!(told(&mut intake, Changed, "a/y", json!({})), "kept");
     }
 }

@@ -81,9 +81,9 @@ impl<K: Watched> Watch<K> {
         self
     }
 
-    /// Other objects are not handed on, and use none of the quota.
-    pub fn only(mut self, is_wanted: impl Fn(&K) -> bool + Send + Sync + 'static) -> Self {
-        self.intake.is_wanted = Box::new(is_wanted);
+    /// As how many objects each counts against the quota. One that counts as none is not wanted, and is not handed on.
+    pub fn weighing(mut self, weight: impl Fn(&K) -> usize + Send + Sync + 'static) -> Self {
+        self.intake.weight = Box::new(weight);
         self
     }
 

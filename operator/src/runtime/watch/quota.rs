@@ -61,16 +61,15 @@ impl Usage {
     }
 
     /// Counts an object, or its new version, if there is room. If there is none, its earlier version no longer counts.
-    pub fn add(&mut self, namespace: &str, name: &str, size: usize) -> bool {
+    pub fn add(&mut self, namespace: &str, name: &str, amount: usize) -> bool {
         let key = self.names.hash_one(name);
         let own = self.namespaces.entry(namespace.to_owned()).or_default();
         let was_kept = own.remove(key);
-        let (amount, limit) = match self.quota {
+        let limit = match self.quota {
             Quota::Unlimited => return true,
-            Quota::Objects(limit) => (1, limit),
             // An object grows when its status is written, which must not cost it its place.
-            Quota::Bytes(limit) if was_kept => (size, limit + limit / 2),
-            Quota::Bytes(limit) => (size, limit),
+            Quota::Objects(limit) | Quota::Bytes(limit) if was_kept => limit + limit / 2,
+            Quota::Objects(limit) | Quota::Bytes(limit) => limit,
         };
         if own.used + amount > limit {
             own.overflowed_in = Some(self.lists);
@@ -135,13 +134,13 @@ mod tests {
     #[test]
     fn a_full_namespace_takes_no_room_from_another_and_is_listed_again_after_a_deletion() {
         let mut usage = Usage::new(Quota::Objects(2));
-        assert_eq!(["x", "y", "z", "x"].map(|name| usage.add("a", name, 9)), [true, true, false, true]);
-        assert!(usage.add("b", "z", 9));
+        assert_eq!(["x", "y", "z", "x"].map(|name| usage.add("a", name, 1)), [true, true, false, true]);
+        assert!(usage.add("b", "z", 1));
         usage.remove("b", "z");
         assert_eq!(usage.take_one_with_room(), None);
         usage.remove("a", "x");
         assert_eq!([usage.take_one_with_room(), usage.take_one_with_room()], [Some("a".into()), None]);
-        assert!(usage.add("a", "z", 9));
+        assert!(usage.add("a", "z", 1));
     }
 
     #[test]
@@ -155,11 +154,11 @@ mod tests {
     #[test]
     fn a_new_list_keeps_the_same_objects_and_frees_the_room_of_those_that_are_gone() {
         let mut usage = Usage::new(Quota::Objects(2));
-        assert!(usage.add("a", "y", 0) && usage.add("a", "gone", 0) && usage.add("b", "gone", 0));
+        assert!(usage.add("a", "y", 1) && usage.add("a", "gone", 1) && usage.add("b", "gone", 1));
         usage.begin_list();
-        assert_eq!(["x", "y"].map(|name| usage.add("a", name, 0)), [false, true]);
+        assert_eq!(["x", "y"].map(|name| usage.add("a", name, 1)), [false, true]);
         usage.end_list();
         assert_eq!((usage.take_one_with_room(), usage.namespaces.len()), (Some("a".into()), 1));
-        assert!(usage.add("a", "x", 0));
+        assert!(usage.add("a", "x", 1));
     }
 }

@@ -77,14 +77,15 @@ fn follow_pods(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
     // Agent pods would be left out anyway, and the API server need not send them twice.
     let tenants = Config::default().labels(&format!("!{RUN_UID_LABEL}"));
     let wanted = Arc::clone(&gpus);
-    let watch = Watch::new(operator, tenants, Pod::FIELDS, QUOTA).only(move |pod: &Pod| pod.asks_for(&wanted));
+    let watch =
+        Watch::new(operator, tenants, Pod::FIELDS, QUOTA).weighing(move |pod: &Pod| pod.asks_for(&wanted).into());
     tokio::spawn(watch.listing_after_gaps().follow(move |change| tracker.lock().on_pod(change, &gpus)));
 }
 
 fn follow_jobs(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
     let wanted = Arc::clone(&gpus);
-    let watch =
-        Watch::new(operator, Config::default(), Job::FIELDS, QUOTA).only(move |job: &Job| job.asks_for(&wanted));
+    let watch = Watch::new(operator, Config::default(), Job::FIELDS, QUOTA)
+        .weighing(move |job: &Job| job.asks_for(&wanted).into());
     tokio::spawn(
         watch.listing_after_gaps().follow(move |change| tracker.lock().on_job(change, &gpus, Timestamp::now())),
     );
@@ -98,14 +99,20 @@ async fn keep_time(
 ) {
     // Until then, every node would count as untested.
     tokio::join!(caches.nodes.listed(), caches.verdicts.listed());
-    let mut refused_before = HashSet::new();
+    let mut notified = HashSet::new();
     loop {
         let now = Timestamp::now();
         let all = slos.state();
         let refused = tracker.lock().meters.keep_for(all.iter().map(|slo| &**slo), now);
-        let refused: HashSet<_> = refused.into_iter().map(ObjectRef::from_obj).collect();
-        refused.symmetric_difference(&refused_before).for_each(|slo| drop(notify.unbounded_send(slo.clone())));
-        refused_before = refused;
+        let refused: HashSet<_> = refused.into_iter().map(|slo| &slo.metadata.uid).collect();
+        // By its status, since room can go and come back between two ticks.
+        let outdated: Vec<_> =
+            all.iter().filter(|slo| refused.contains(&slo.metadata.uid) != reads::is_refused(slo)).collect();
+        // Once for each version, so that a status that cannot be written is retried with backoff.
+        for slo in outdated.iter().filter(|slo| !notified.contains(&slo.metadata.resource_version)) {
+            drop(notify.unbounded_send(ObjectRef::from_obj(&***slo)));
+        }
+        notified = outdated.iter().map(|slo| slo.metadata.resource_version.clone()).collect();
         tracker.lock().tick(|node| recorded(&caches, node), now);
         tokio::time::sleep(Duration::from_secs(1)).await;
     }

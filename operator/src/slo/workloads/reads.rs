@@ -57,6 +57,12 @@ pub fn is_applied(slo: &TenantSLO) -> bool {
     })
 }
 
+/// Whether its status says that it is past a limit.
+pub fn is_refused(slo: &TenantSLO) -> bool {
+    let mut conditions = slo.status.iter().flat_map(|status| &status.conditions);
+    conditions.any(|condition| condition.type_ == READY && condition.reason == Reason::LimitExceeded.to_string())
+}
+
 /// What each TenantSLO of one namespace reads, or `None` if there is no room for that. Those that are applied come
 /// first, so that no new or edited one displaces them, and then the oldest.
 pub fn admit(mut slos: Vec<&TenantSLO>) -> Vec<(&TenantSLO, Option<Vec<Reads>>)> {
