@@ -10,7 +10,7 @@ use std::{ffi::OsString, time::Duration};
 
 use assay_report::{
     Cause, Measured, Problem, Text, decode_text,
-    plan::{Command, VariableSource},
+    plan::{Command, Format, VariableSource},
     readers,
     transport::PLAN_VARIABLE,
 };
@@ -85,6 +85,8 @@ fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &
 
     let went_wrong = measured.problem.is_some() || measured.answers.iter().any(|answer| !answer.is_right());
     let execution = measured.execution.get_or_insert_default();
+    // The report's environment names the GPUs. A stored baseline has no ranks here, and would differ in them.
+    execution.ranks.take_if(|_| command.format == Format::Nvbandwidth);
     execution.exit_code = finished.end.exit_code();
     execution.output_tail = went_wrong.then(|| tail(&secrets.hide(&stdout), &secrets.hide(&stderr)));
     measured

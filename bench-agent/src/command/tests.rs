@@ -1,6 +1,5 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use assay_report::plan::Format;
 use serde_json::{Value, json};
 
 use super::*;
@@ -108,6 +107,13 @@ fn a_long_sweep_is_thinned_to_what_a_report_holds() {
     let sweep = Command { format: Format::NcclTests, ..command(&["sh", "-c", script], json!([])) };
     let measured = run(&sweep, LONG_ENOUGH);
     assert_eq!((measured.series[0].points.len(), measured.problem), (1024, None));
+}
+
+#[test]
+fn nvbandwidth_has_no_ranks_in_a_report() {
+    let args = ["printf", "0 1\n0 1.00 1.00\nSUM a_b 2.00\n"];
+    let measured = run(&Command { format: Format::Nvbandwidth, ..command(&args, json!([])) }, LONG_ENOUGH);
+    assert_eq!((measured.series.len(), measured.execution.unwrap().ranks), (2, None));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! nvbandwidth, as text or JSON: a matrix for each test case.
 
+mod devices;
 mod json;
 mod matrix;
 mod text;
@@ -27,6 +28,7 @@ struct Waived {
 }
 
 pub fn read(text: &str, findings: &mut Findings) -> Result<(), Problem> {
+    devices::record(text, findings);
     let mut waived = Waived::default();
     let read = if text.contains("\"nvbandwidth\"") { json::read } else { text::read };
     read(text, &mut waived, findings)?;
@@ -88,6 +90,7 @@ fn record(line: usize, case: &str, cells: &[Cell], findings: &mut Findings) -> R
     }
     let metric = metric(case, false);
     cells.iter().try_for_each(|Cell { gpu, peer, value }| {
+        devices::count(*gpu, findings);
         let dimensions =
             Dimensions { gpu: Some(*gpu), peer: *peer, variant: Some(case.into()), ..Dimensions::default() };
         findings.add(line, &metric, dimensions, None, *value)

@@ -1,7 +1,5 @@
 //! The text of nvbandwidth: for each test case a `Running` line, and one or more matrices that each end in a `SUM` line.
 
-use std::collections::BTreeSet;
-
 use super::{
     super::{
         Findings,
@@ -22,7 +20,6 @@ struct Reader<'a> {
     running: Option<usize>,
     matrix: Option<Matrix>,
     has_wrong_data: bool,
-    hosts: BTreeSet<&'a str>,
 }
 
 /// Reads on past a fault, since a later case can have wrong data, and returns the first.
@@ -37,7 +34,6 @@ pub fn read(text: &str, waived: &mut Waived, findings: &mut Findings) -> Result<
         let content = prefix.strip(whole);
         end = end.and(reader.error(line, whole, content, findings).and(reader.line(line, content, waived, findings)));
     }
-    findings.execution.hosts = reader.hosts.len().try_into().ok().filter(|hosts| *hosts > 1);
     end.and(reader.ended(text.lines().count()))
 }
 
@@ -77,7 +73,6 @@ impl<'a> Reader<'a> {
             }
             ["Waived" | "Waived:" | "Waiving", ..] => self.waive(content, waived),
             ["Skipping", name, ..] if self.case == name.strip_suffix(':') => self.waive(content, waived),
-            ["Process", ..] => self.hosts.extend(content.split(['(', ')']).nth(1)),
             ["SUM", name, sum] | ["&&&&", "PERF", name, sum, ..] if is_case(name) => {
                 self.sum(line, name, sum, findings)?
             }

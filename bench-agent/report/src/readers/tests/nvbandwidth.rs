@@ -160,3 +160,18 @@ fn output_of_waived_cases_alone_says_so_with_the_tools_reason() {
         assert_eq!(read_as(Nvbandwidth, &text).problem, Some(Problem::new(Cause::NotMeasured, message)));
     }
 }
+
+#[test]
+fn the_gpus_are_counted_and_named_from_their_list_or_counted_from_the_matrices() {
+    let described = |text: &str| {
+        let Execution { ranks, hosts, gpu_model, .. } = read_as(Nvbandwidth, text).execution.unwrap();
+        (ranks, hosts, gpu_model)
+    };
+    let model = Some("Example GPU".into());
+    assert_eq!(described(PAIRS), (Some(2), Some(2), model.clone()));
+    assert_eq!(described(&format!("Device 2: Example GPU (00000000:3b:00)\n{TEXT}")), (Some(3), None, model.clone()));
+    let listed =
+        JSON.replace("\"testcases", "\"GPU Device list\": [\"2: Example GPU (00000000:3b:00): (a)\"], \"testcases");
+    assert_eq!(described(&listed), (Some(3), None, model));
+    assert_eq!(described(JSON), (Some(2), None, None));
+}

@@ -66,6 +66,7 @@ fn each_recording_of_nvbandwidth_adds_up_to_the_tools_sums() {
     for text in texts {
         let measured = read_as(Format::Nvbandwidth, &text);
         assert_eq!((&measured.problem, wrong(&measured).len()), (&None, 0));
+        let ranks = measured.execution.as_ref().and_then(|execution| execution.ranks);
         let mut documents = serde_json::Deserializer::from_str(&text[text.find('{').unwrap()..]).into_iter();
         let printed: serde_json::Value = documents.next().unwrap().unwrap();
         for case in
@@ -78,7 +79,7 @@ fn each_recording_of_nvbandwidth_adds_up_to_the_tools_sums() {
             let total: f64 = own().map(|series| last(series).1).sum();
             assert!((total / case["sum"].as_f64().unwrap() - 1.0).abs() < 1e-5, "{name}: {total} for {}", case["sum"]);
             let gpus = case["bandwidth_matrix"][0].as_array().unwrap().len();
-            assert!(own().all(|series| usize::from(series.dimensions.gpu.unwrap()) < gpus), "{name}");
+            assert_eq!(ranks, Some(gpus as u32), "{name}");
         }
     }
 }
