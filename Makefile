@@ -8,18 +8,23 @@ BIN := $(CARGO_TARGET_DIR)/debug
 BUILD := cargo build --workspace --test cluster
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 TEST_THREADS ?= 4
+TEST_FLAGS = --test-threads=$(TEST_THREADS) $(if $(ASSAY_TOOL_OUTPUT),--include-ignored)
+# The names of the integration tests, since Cargo cannot be told to leave one out.
+TEST_FOLDERS := $(filter-out %/src/tests,$(wildcard */tests */*/tests))
+TESTS := $(sort $(basename $(notdir $(wildcard $(TEST_FOLDERS:=/*.rs)) $(patsubst %/main.rs,%,$(wildcard $(TEST_FOLDERS:=/*/main.rs))))))
 
 # A variable's value, if it is on the command line: a stray one in the environment must not aim a target at a cluster or a registry.
 given = $(if $(filter command,$(origin $1)),$($1))
 
 .NOTPARALLEL:
-.PHONY: help demo down test soak bench bench-slo tools lint audit drift generate version dist publish
+.PHONY: help demo down test check soak bench bench-slo tools lint audit drift generate version dist gpu-bundle publish
 
 help:
 	@echo 'make demo      start a local cluster, install the chart and show the samples at work'
 	@echo 'make demo KUBECONFIG=FILE REGISTRY=HOST/PATH, or KIND_CLUSTER=NAME: the same on an existing cluster'
 	@echo 'make down      stop the local cluster'
 	@echo 'make test      run lints, unit tests and end-to-end tests'
+	@echo 'make check     run lints and every test that needs no cluster'
 	@echo 'make soak      run every fault test, the slow ones too'
 	@echo 'make bench     measure the operator at 1,000 nodes and TenantSLOs; BENCH_ARGS=--help for other sizes'
 	@echo 'make lint      run the lints alone'
@@ -29,6 +34,7 @@ help:
 	@echo 'make audit     look the dependencies up in the RustSec advisories; needs the network'
 	@echo 'make version   print the version, if Cargo, the chart and any TAG=vX.Y.Z agree'
 	@echo 'make dist      build the release archives and the chart into dist/; REGISTRY=HOST/PATH names its images'
+	@echo 'make gpu-bundle pack the agent and gpu-check for a bare GPU machine, as dist/gpu-bundle.tar.gz'
 	@echo 'make publish REGISTRY=HOST/PATH: build and push both images, and push the chart of make dist'
 
 demo:
@@ -47,7 +53,12 @@ down:
 	@"$(BIN)/local-cluster" down
 
 test: tools drift lint
-	cargo test --workspace --no-fail-fast -- --test-threads=$(TEST_THREADS) $(if $(ASSAY_TOOL_OUTPUT),--include-ignored)
+	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS)
+
+check: drift lint
+	@e2e/install-tools.sh check
+	@bash e2e/stand-in/install-tools.sh
+	cargo test --workspace --no-fail-fast --lib --bins $(addprefix --test ,$(filter-out cluster soak,$(TESTS))) -- $(TEST_FLAGS)
 
 bench-slo:
 	@e2e/install-tools.sh demo
@@ -99,6 +110,13 @@ dist:
 	e2e/release/archive.sh kubectl-assay dist
 	e2e/release/archive.sh bench-agent dist
 	cd dist && sha256sum -- *gz >SHA256SUMS
+
+# The agent is measured as it ships. The plugin only reads two reports, and a release build of it would triple the time.
+gpu-bundle:
+	@e2e/install-tools.sh gpu-bundle
+	cargo build --release --locked --package bench-agent
+	$(BUILD) --bin kubectl-assay --locked
+	e2e/release/gpu-bundle.sh "$(CARGO_TARGET_DIR)/release/bench-agent" "$(BIN)/kubectl-assay" dist/gpu-bundle.tar.gz
 
 publish:
 	@e2e/install-tools.sh publish

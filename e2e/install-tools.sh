@@ -1,16 +1,17 @@
 #!/usr/bin/env bash
 # Installs what a make target lacks, or says what is needed and cannot be installed.
-# Usage: install-tools.sh generate|lint|audit|dist|publish|demo|test
+# Usage: install-tools.sh generate|lint|check|audit|dist|gpu-bundle|publish|demo|test
 set -euo pipefail
 
-goal=${1:?usage: install-tools.sh generate|lint|audit|dist|publish|demo|test}
+goal=${1:?usage: install-tools.sh generate|lint|check|audit|dist|gpu-bundle|publish|demo|test}
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/gpu-assay/tools
 PATH=$tools/bin:$PATH:/usr/sbin:/sbin
 
 # To add a tool, add a line: who needs it besides `test`, its package, and a check that passes once it is there.
 list_needs() {
-  need generate,lint,dist,demo debian gcc has cc
-  need generate,lint,dist,demo debian libc6-dev compiles_c
+  need generate,lint,dist,gpu-bundle,demo debian gcc has cc
+  need generate,lint,dist,gpu-bundle,demo debian libc6-dev compiles_c
+  need check,gpu-bundle debian binutils has objdump strip
   need generate,lint,dist,publish,demo conda kubernetes-helm=4.2.0 from_conda helm
   need lint debian shellcheck has shellcheck
   need lint conda actionlint=1.7.12 from_conda actionlint
@@ -28,12 +29,13 @@ list_needs() {
   need demo debian iptables has iptables
   need demo debian iproute2 has ip
   need demo debian util-linux has nsenter setpriv
-  need demo debian openssl has openssl
+  need check,demo debian openssl has openssl
   need demo debian busybox-static is_static /bin/busybox
   need - conda kustomize from_conda kustomize
-  need demo debian prometheus has prometheus promtool
+  need check,demo debian prometheus has prometheus promtool
   need demo debian prometheus-alertmanager has prometheus-alertmanager
-  need - debian g++ has g++
+  need check debian g++ has g++
+  need check debian python3 has python3
   need - debian lua5.1 has lua5.1
   need - debian python3-venv python3 -c 'import ensurepip, venv'
   need - debian python3-pip python3 -c 'import pip'
