@@ -21,6 +21,7 @@ pub mod objects;
 mod replicas;
 pub mod runs;
 pub mod stand_in;
+pub mod tenant;
 mod tools;
 mod wait;
 mod workspace;
