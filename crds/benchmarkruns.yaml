@@ -1504,6 +1504,9 @@ spec:
                       description: The node's name.
                       maxLength: 253
                       type: string
+                    provisional:
+                      description: Whether the verdict may still change, when the node is held against its peers at the run's end.
+                      type: boolean
                     reason:
                       description: Why it has its verdict, or what it waits for, in one word.
                       example: Passed
@@ -1511,7 +1514,7 @@ spec:
                       title: Reason
                       type: string
                     report:
-                      description: The name of its BenchmarkReport.
+                      description: The name of its BenchmarkReport; empty while it has none.
                       maxLength: 253
                       type: string
                     verdict:
@@ -1535,7 +1538,7 @@ spec:
                 minimum: 0.0
                 type: integer
               observedGeneration:
-                description: The generation that this status speaks of; -1 until the operator has seen the run.
+                description: The generation that this status describes; -1 until the operator has seen the run.
                 format: int64
                 type: integer
               passedOfTotal:
@@ -1559,6 +1562,20 @@ spec:
                 description: When the targets were fixed.
                 format: date-time
                 type: string
+              targets:
+                description: The list of targets. A finished run drops it once each has its BenchmarkReport.
+                properties:
+                  names:
+                    description: Their names in order, one to a line, after gzip and base64. It never changes.
+                    maxLength: 262144
+                    type: string
+                  reported:
+                    description: "A bit for each, lowest first, in base64: whether its BenchmarkReport has been made."
+                    maxLength: 262144
+                    type: string
+                required:
+                - names
+                type: object
               verdict:
                 description: The run's verdict, once it has finished.
                 enum:

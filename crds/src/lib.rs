@@ -13,6 +13,7 @@ pub mod benchmark_run;
 pub mod benchmark_schedule;
 pub mod conditions;
 pub mod criteria;
+mod gzip;
 mod manifests;
 pub mod names;
 pub mod node_verdict;

@@ -8,4 +8,5 @@ tolerations:
 prometheusRules:
   labels: {release: local}
 slo:
+  gpuResourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-, example.com/accelerator]
   prometheus: {url: "http://10.200.0.1:9090", interval: 2s}

@@ -10,6 +10,7 @@
 //!
 //! When process 1 ends, the kernel ends every other process and drops the mounts and the network.
 
+pub mod admission;
 mod cluster;
 mod deploy;
 pub mod faults;
@@ -22,6 +23,7 @@ mod replicas;
 pub mod runs;
 pub mod stand_in;
 pub mod tenant;
+mod tls;
 mod tools;
 mod wait;
 mod workspace;

@@ -52,6 +52,10 @@ pub fn create(test: &Test, name: &str, spec: Value) -> Result<()> {
     test.apply(&manifest(name, spec)).map(drop)
 }
 
+pub fn cancel(test: &Test, name: &str) -> Result<()> {
+    test.kubectl(&["patch", "benchmarkrun", name, "--type=merge", "--patch", r#"{"spec": {"cancel": true}}"#]).map(drop)
+}
+
 pub async fn status_where(
     test: &Test,
     name: &str,

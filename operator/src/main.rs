@@ -1,16 +1,20 @@
 //! The gpu-assay operator.
 //!
-//! Each controller has a folder, and each pass of one reads: observe, decide, act. Deciding has no client and takes
-//! the clock as a value. `runtime` holds what the controllers share.
+//! Each controller has a folder, and each reconcile of one reads: observe, decide, apply. Deciding has no client and
+//! takes the clock as a value. `runtime` and `cache` hold what the controllers share.
 
 mod attempt;
 mod cache;
+mod devices;
 mod node_verdict;
+mod placement;
 mod run;
 mod runtime;
 mod schedule;
 mod settings;
 mod slo;
+#[cfg(test)]
+mod testing;
 
 use anyhow::Context;
 use clap::Parser;

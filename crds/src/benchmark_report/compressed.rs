@@ -1,14 +1,13 @@
 //! Evidence as one string. The API server decodes, checks and encodes each JSON value of an object several times for
 //! one write, and evidence has thousands.
 
-use std::io::{self, Read, Write};
+use std::io;
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Evidence, MAX_REPORT_BYTES};
+use crate::gzip;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
@@ -22,30 +21,13 @@ pub struct DamagedEvidence(String);
 impl CompressedEvidence {
     /// Fails if the evidence is too large to be stored as it is, since it could then not be opened again.
     pub fn new(evidence: &Evidence) -> io::Result<Self> {
-        Self::of_json(&within_limit(serde_json::to_vec(evidence)?)?)
-    }
-
-    fn of_json(json: &[u8]) -> io::Result<Self> {
-        let mut gzip = GzEncoder::new(Vec::new(), Compression::new(2));
-        gzip.write_all(json)?;
-        Ok(Self(BASE64_STANDARD.encode(gzip.finish()?)))
+        gzip::encode(&gzip::within(serde_json::to_vec(evidence)?, MAX_REPORT_BYTES)?).map(Self)
     }
 
     pub fn open(&self) -> Result<Evidence, DamagedEvidence> {
-        let open = || -> io::Result<Evidence> {
-            let (gzip, mut json) = (BASE64_STANDARD.decode(&self.0).map_err(io::Error::other)?, Vec::new());
-            GzDecoder::new(&gzip[..]).take(MAX_REPORT_BYTES as u64 + 1).read_to_end(&mut json)?;
-            Ok(serde_json::from_slice(&within_limit(json)?)?)
-        };
-        open().map_err(|cause| DamagedEvidence(cause.to_string()))
+        let evidence = gzip::decode(&self.0, MAX_REPORT_BYTES).and_then(|json| Ok(serde_json::from_slice(&json)?));
+        evidence.map_err(|cause| DamagedEvidence(cause.to_string()))
     }
-}
-
-fn within_limit(json: Vec<u8>) -> io::Result<Vec<u8>> {
-    if json.len() > MAX_REPORT_BYTES {
-        return Err(io::Error::other(format!("it holds more than {} KiB", MAX_REPORT_BYTES >> 10)));
-    }
-    Ok(json)
 }
 
 #[cfg(test)]
@@ -82,9 +64,9 @@ mod tests {
     fn what_unfolds_past_the_limit_is_refused() {
         let mut json = serde_json::to_vec(&evidence()).unwrap();
         json.resize(MAX_REPORT_BYTES, b' ');
-        assert!(CompressedEvidence::of_json(&json).unwrap().open().is_ok());
+        assert!(CompressedEvidence(gzip::encode(&json).unwrap()).open().is_ok());
         json.push(b' ');
-        let refusal = CompressedEvidence::of_json(&json).unwrap().open().unwrap_err();
+        let refusal = CompressedEvidence(gzip::encode(&json).unwrap()).open().unwrap_err();
         assert_eq!(refusal.to_string(), "compressedEvidence is damaged: it holds more than 256 KiB");
     }
 }

@@ -41,7 +41,10 @@ pub struct NodeRecord {
     pub run: Text<253>,
     /// The node's name.
     pub node: Text<253>,
-    /// The node's verdict; absent while it waits or is measured.
+    /// The UID of the Node that was asked for. Nothing from another node of the same name counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_uid: Option<Label>,
+    /// The node's verdict; absent while it waits or is measured. Until the run finishes, peers may change any but a Fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// When the node got its verdict.
@@ -56,6 +59,10 @@ pub struct NodeRecord {
     /// Whether the node's schedule had no baseline that applied, so that this measurement starts a new one.
     #[serde(default)]
     pub starts_baseline: bool,
+    /// What the node is awaited for now.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 3))]
+    pub waits: Vec<Wait>,
     /// Each try, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 11))]
@@ -67,7 +74,7 @@ pub struct NodeRecord {
     /// What the latest attempt that gave a report measured, and how that was judged.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<Evidence>,
-    /// In place of evidence, for a node that passed in a large run: the same JSON, after gzip and base64.
+    /// In place of evidence, for most nodes of a large run: the same JSON, after gzip and base64.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub compressed_evidence: Option<CompressedEvidence>,
 }
@@ -80,6 +87,15 @@ impl NodeRecord {
             (plain, _) => Ok(plain),
         }
     }
+}
+
+/// A wait that has a time limit.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Wait {
+    /// What is in the way, in one word.
+    pub reason: Reason,
+    /// When the wait began.
+    pub since: Time,
 }
 
 /// One try at measuring a node.

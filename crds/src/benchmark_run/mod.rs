@@ -3,6 +3,7 @@
 mod nodes;
 mod pod;
 mod status;
+mod targets;
 
 use assay_report::{
     Duration, hardware,
@@ -15,6 +16,7 @@ pub use pod::*;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 pub use status::*;
+pub use targets::Targets;
 
 use crate::criteria::{Baseline, Compare, Criteria, Source};
 

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Targets;
 use crate::{
     conditions,
     outcome::{Calibration, Figure, Reason, Verdict},
@@ -19,7 +20,7 @@ pub const FINISHED: &str = "Finished";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunStatus {
-    /// The generation that this status speaks of; -1 until the operator has seen the run.
+    /// The generation that this status describes; -1 until the operator has seen the run.
     pub observed_generation: i64,
     /// Pending until the targets are fixed, then Running, then Finished.
     pub phase: Phase,
@@ -43,6 +44,9 @@ pub struct RunStatus {
     /// When the run finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
+    /// The list of targets. A finished run drops it once each has its BenchmarkReport.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Targets>,
     /// The nodes by outcome.
     pub counts: Counts,
     /// The passed nodes and the targets, such as 3/4.
@@ -106,6 +110,9 @@ pub struct NodeRow {
     /// Its verdict, once it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,
+    /// Whether the verdict may still change, when the node is held against its peers at the run's end.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub provisional: bool,
     /// Why it has its verdict, or what it waits for, in one word.
     pub reason: Reason,
     /// The same for people.
@@ -114,6 +121,6 @@ pub struct NodeRow {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 64))]
     pub headlines: BTreeMap<String, Text<192>>,
-    /// The name of its BenchmarkReport.
+    /// The name of its BenchmarkReport; empty while it has none.
     pub report: Text<253>,
 }

@@ -50,6 +50,7 @@ pub enum Reason {
 
     // The pod gave no report.
     PodRejected,
+    PodAltered,
     ImageUnavailable,
     StartFailed,
     PodLost,

@@ -7,6 +7,9 @@ const MIB: f64 = (1 << 20) as f64;
 #[derive(Default)]
 pub struct Figures {
     pub run: Option<Comparison>,
+    /// The most memory that the operator had held by the end of that run.
+    pub peak_bytes: u64,
+    pub cancel: Option<Cancel>,
     pub slos: Option<Comparison>,
     pub crowded: Option<Crowded>,
 }
@@ -22,6 +25,13 @@ pub struct Comparison {
     pub writes: usize,
 }
 
+/// From a cancel until the first pod was deleted, and until the last had gone.
+pub struct Cancel {
+    pub size: usize,
+    pub first: Duration,
+    pub last: Duration,
+}
+
 pub struct Crowded {
     pub other_pods: usize,
     pub peak_bytes: u64,
@@ -35,8 +45,23 @@ pub fn mebibytes(bytes: u64) -> String {
 
 pub fn print_goals(whole: &Figures, tenth: Option<&Figures>) {
     println!("\n| work | measured | goal | |\n|---|---|---|---|");
+    for run in tenth.into_iter().chain([whole]).filter_map(|figures| figures.run.as_ref()) {
+        let goal = match run.size {
+            ..1000 => 1.5,
+            1000..5000 => 1.2,
+            _ => 1.4,
+        };
+        time_row(&format!("one run on {} nodes, against an Indexed Job", run.size), run, goal);
+    }
     if let Some(run) = &whole.run {
-        time_row(&format!("one run on {} nodes, against an Indexed Job", run.size), run, 1.25);
+        let work = format!("peak memory by the end of the run on {} nodes", run.size);
+        row(&work, &mebibytes(whole.peak_bytes), "128 MiB", whole.peak_bytes as f64 <= 128.0 * MIB);
+    }
+    if let Some(Cancel { size, first, last }) = whole.cancel {
+        for (pod, took, goal) in [("first", first, 1), ("last", last, 5)] {
+            let work = format!("from a cancel to the {pod} pod's deletion, as {size} nodes start");
+            row(&work, &format!("{took:.2?}"), &format!("{goal} s"), took <= Duration::from_secs(goal));
+        }
     }
     if let Some(slos) = &whole.slos {
         time_row(&format!("{} TenantSLOs from cold, against kubectl apply", slos.size), slos, 1.0);

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use assay_crds::names::RUN_LABEL;
 use assay_report::transport::Sealed;
 use axum::extract::{Path, State};
 use futures::{StreamExt, TryStreamExt};
@@ -16,16 +16,16 @@ use kube::api::{DeleteParams, Patch};
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
 use crate::stage::Stage;
 
 /// A real Standard suite takes minutes, which would hide what the operator adds.
 const WORK: Duration = Duration::from_secs(1);
+
+/// The pods of a run of this name never end by themselves.
+pub const ENDLESS_RUN: &str = "endless";
 
 type Reports = Arc<OnceLock<&'static [Sealed]>>;
 
@@ -39,13 +39,9 @@ pub struct Kubelet {
 
 impl Kubelet {
     pub fn start(stage: &Stage, namespace: &str) -> Result<Self> {
-        let listener = stage.cluster.listen()?;
-        listener.set_nonblocking(true)?;
-        let port = listener.local_addr()?.port();
-        let listener = Tls { tcp: TcpListener::from_std(listener)?, acceptor: acceptor(stage.cluster.folder())? };
         let reports = Reports::default();
         let routes = axum::Router::new().route("/containerLogs/{namespace}/{pod}/{container}", axum::routing::get(log));
-        tokio::spawn(axum::serve(listener, routes.with_state(Arc::clone(&reports))).into_future());
+        let port = stage.cluster.serve_tls(routes.with_state(Arc::clone(&reports)))?.port();
 
         let (count, pods) = watch::channel(0);
         tokio::spawn(run_pods(Api::namespaced(stage.client.clone(), namespace), Arc::clone(&reports), count));
@@ -62,7 +58,8 @@ async fn log(State(reports): State<Reports>, Path((_, pod, _)): Path<(String, St
 }
 
 async fn run_pods(api: Api<Pod>, reports: Reports, count: watch::Sender<usize>) {
-    let (mut present, mut started) = (HashSet::new(), HashSet::new());
+    let mut present = HashSet::new();
+    let mut started = HashSet::new();
     let mut events = watcher::watcher(api.clone(), Default::default()).default_backoff().into_stream().boxed();
     while let Some(event) = events.next().await {
         match event {
@@ -89,6 +86,9 @@ async fn run_pods(api: Api<Pod>, reports: Reports, count: watch::Sender<usize>) 
 async fn run_pod(api: Api<Pod>, pod: Pod, reports: Reports) {
     let started = Timestamp::now().to_string();
     set_status(&api, &pod, "Running", json!({"running": {"startedAt": started}})).await;
+    if pod.labels().get(RUN_LABEL).is_some_and(|run| run == ENDLESS_RUN) {
+        return;
+    }
     let reports = loop {
         tokio::time::sleep(WORK).await;
         if let Some(reports) = reports.get() {
@@ -113,7 +113,8 @@ async fn set_status(api: &Api<Pod>, pod: &Pod, phase: &str, state: Value) {
 
 /// A patch that gives a pod the status that a kubelet would, with every container in `state`.
 pub fn status(pod: &Pod, phase: &str, state: &Value) -> Value {
-    let (now, running) = (Timestamp::now().to_string(), phase == "Running");
+    let now = Timestamp::now().to_string();
+    let running = phase == "Running";
     let condition = |type_: &str| {
         let holds = running || !type_.ends_with("Ready");
         json!({"type": type_, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now})
@@ -134,38 +135,4 @@ pub fn status(pod: &Pod, phase: &str, state: &Value) -> Value {
         "conditions": (["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"].map(condition)),
         "containerStatuses": containers.collect::<Vec<_>>(),
     }})
-}
-
-fn acceptor(folder: &std::path::Path) -> Result<TlsAcceptor> {
-    let certificate = CertificateDer::from_pem_file(folder.join("server.crt"))?;
-    let key = PrivateKeyDer::from_pem_file(folder.join("server.key"))?;
-    #[allow(deprecated, reason = "kube is built on ring, and two providers cannot be mixed")]
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    let config =
-        config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(vec![certificate], key);
-    Ok(Arc::new(config.context("the cluster's server certificate")?).into())
-}
-
-struct Tls {
-    tcp: TcpListener,
-    acceptor: TlsAcceptor,
-}
-
-impl axum::serve::Listener for Tls {
-    type Io = TlsStream<TcpStream>;
-    type Addr = SocketAddr;
-
-    async fn accept(&mut self) -> (Self::Io, SocketAddr) {
-        loop {
-            let (stream, peer) = axum::serve::Listener::accept(&mut self.tcp).await;
-            stream.set_nodelay(true).ok();
-            if let Ok(stream) = self.acceptor.accept(stream).await {
-                return (stream, peer);
-            }
-        }
-    }
-
-    fn local_addr(&self) -> std::io::Result<SocketAddr> {
-        self.tcp.local_addr()
-    }
 }

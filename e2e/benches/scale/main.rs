@@ -1,5 +1,6 @@
 //! The operator at scale, beside baselines: `make bench`. `docs/performance.md` has the method and the figures.
 
+mod cancel;
 mod crowd;
 mod figures;
 mod kubelet;
@@ -17,7 +18,7 @@ use figures::Figures;
 use stage::Stage;
 
 /// Measures the operator on the local cluster's API server and scheduler, with simulated nodes.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Arguments {
     /// The operator's binary; the debug build by default.
     #[arg(long)]
@@ -31,9 +32,15 @@ struct Arguments {
     /// Other pods, among which memory and rest are measured; 0 leaves that out.
     #[arg(long, default_value_t = 20_000)]
     other_pods: usize,
-    /// Leave out the first pass at a tenth of the size, and with it the growth of processor time.
+    /// Leave out the first round at a tenth of the size, and with it the growth of processor time.
     #[arg(long)]
     no_tenth: bool,
+    /// Leave out the run that is cancelled as it starts.
+    #[arg(long)]
+    no_cancel: bool,
+    /// End with a run that fails on every node, and weigh its reports.
+    #[arg(long)]
+    failing: bool,
     /// Cargo passes this to every benchmark.
     #[arg(long, hide = true)]
     bench: bool,
@@ -41,26 +48,43 @@ struct Arguments {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Arguments { operator, nodes, slos, other_pods, no_tenth, .. } = Arguments::parse();
-    let operator = operator.map_or_else(|| assay_e2e::binary("assay-operator"), Ok)?;
-    let tenth = if no_tenth { None } else { Some(measure(&operator, nodes / 10, slos / 10, 0).await?) };
-    let whole = measure(&operator, nodes, slos, other_pods).await?;
+    let arguments = Arguments::parse();
+    let Arguments { nodes, slos, .. } = arguments;
+    let tenth = Arguments {
+        nodes: nodes / 10,
+        slos: slos / 10,
+        other_pods: 0,
+        no_cancel: true,
+        failing: false,
+        ..arguments.clone()
+    };
+    let tenth = if arguments.no_tenth { None } else { Some(measure(tenth).await?) };
+    let whole = measure(arguments).await?;
     figures::print_goals(&whole, tenth.as_ref());
     Ok(())
 }
 
 /// Each size gets a new cluster. Each part prints its figures as it ends.
-async fn measure(operator: &std::path::Path, nodes: usize, slos: usize, other_pods: usize) -> Result<Figures> {
-    let stage = Stage::set(operator).await?;
+async fn measure(arguments: Arguments) -> Result<Figures> {
+    let Arguments { operator, nodes, slos, other_pods, no_cancel, failing, .. } = arguments;
+    let stage = Stage::set(&operator.map_or_else(|| assay_e2e::binary("assay-operator"), Ok)?).await?;
     let mut figures = Figures::default();
     if slos > 0 {
         figures.slos = Some(slos::compare(&stage, slos).await?);
     }
     if nodes > 0 {
         let fleet = runs::Fleet::create(&stage, nodes).await?;
-        figures.run = Some(fleet.compare().await?);
+        let (run, peak_bytes) = fleet.compare().await?;
+        figures.run = Some(run);
+        figures.peak_bytes = peak_bytes;
+        if !no_cancel {
+            figures.cancel = Some(stage::in_time("the cancel", cancel::measure(&fleet)).await?);
+        }
         if other_pods > 0 {
             figures.crowded = Some(crowd::measure(&stage, &fleet, other_pods).await?);
+        }
+        if failing {
+            fleet.fail_everywhere().await?;
         }
     }
     stage.cluster.stop()?;

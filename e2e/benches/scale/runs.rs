@@ -6,13 +6,16 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use assay_crds::benchmark_run::Phase;
+use assay_crds::benchmark_run::{Phase, RunStatus};
+use assay_crds::names::RUN_LABEL;
 use assay_crds::outcome::Verdict;
 use assay_crds::{BenchmarkReport, BenchmarkRun};
+use assay_e2e::objects::{merge, object};
 use assay_report::transport::{PLAN_VARIABLE, Sealed};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::api::ListParams;
 use kube::runtime::wait::{await_condition, conditions::is_job_completed};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Resource, ResourceExt};
@@ -25,13 +28,13 @@ use crate::{nodes, reports};
 
 const NAMESPACE: &str = "fleet";
 const POOL: &str = "h100";
-/// As many as one pass of the operator has under way.
+/// As many as one reconcile has under way.
 const CONCURRENT_REQUESTS: usize = 16;
 
 pub struct Fleet<'a> {
     stage: &'a Stage,
     pub kubelet: Kubelet,
-    size: usize,
+    pub size: usize,
 }
 
 impl<'a> Fleet<'a> {
@@ -42,7 +45,8 @@ impl<'a> Fleet<'a> {
         Ok(Self { stage, kubelet, size })
     }
 
-    pub async fn compare(&self) -> Result<Comparison> {
+    /// Also gives the most memory that the operator has held.
+    pub async fn compare(&self) -> Result<(Comparison, u64)> {
         let pod = in_time("the first pod", self.rehearse()).await?;
         let operator = self.stage.cluster.leader()?;
         self.stage.until_idle(&operator).await?;
@@ -56,21 +60,21 @@ impl<'a> Fleet<'a> {
         let (took, writes) = self.run("timed").await?;
         let (cpu, peak) = operator.usage()?;
         println!("  the operator's peak memory so far: {}", mebibytes(peak));
-        Ok(Comparison { size: self.size, operator: took, baseline, cpu: cpu - cpu_before, writes })
+        Ok((Comparison { size: self.size, operator: took, baseline, cpu: cpu - cpu_before, writes }, peak))
     }
 
     /// Runs the suite on every node at once. Returns the time until its last pod has gone, and the operator's writes.
     pub async fn run(&self, name: &str) -> Result<(Duration, usize)> {
-        let (meter, etcd_before) = (self.stage.meter()?, self.stage.etcd_size()?);
-        self.start_run(name, json!({"selector": {"matchLabels": {nodes::POOL_LABEL: POOL}}, "maxConcurrent": "100%"}))
-            .await?;
-        let run = in_time("the run", self.passed(name, self.size)).await?;
+        let etcd_before = self.stage.etcd_size()?;
+        let meter = self.stage.meter()?;
+        self.start_on_all(name, json!({})).await?;
+        let status = in_time("the run", self.passed(name, self.size)).await?;
         let (took, writes) = meter.finish(&format!("A run on {} nodes", self.size))?;
 
-        let status = run.status.context("no status")?;
         let report = self.api::<BenchmarkReport>().get(&status.nodes[0].report).await?;
         ensure!(report.spec.clone().take_evidence()?.is_some(), "a report has no evidence");
-        let (status, report) = (serde_json::to_vec(&status)?.len(), serde_json::to_vec(&report)?.len());
+        let status = serde_json::to_vec(&status)?.len();
+        let report = serde_json::to_vec(&report)?.len();
         ensure!(status < 256 << 10, "the status takes {status} bytes");
         let etcd = self.stage.etcd_size()?;
         println!(
@@ -81,26 +85,61 @@ impl<'a> Fleet<'a> {
         Ok((took, writes.len()))
     }
 
-    fn api<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+    pub fn api<K: Resource<Scope = k8s_openapi::NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.stage.client.clone(), NAMESPACE)
     }
 
-    async fn start_run(&self, name: &str, nodes: Value) -> Result<BenchmarkRun> {
-        let spec = json!({"nodes": nodes, "suite": "Standard", "sampling": {"warmup": "0s"}});
-        let run = json!({"apiVersion": "gpuassay.dev/v1alpha1", "kind": "BenchmarkRun", "metadata": {"name": name}, "spec": spec});
-        create(&self.api(), run).await
+    /// A run whose budget every node misses. Prints the size of all its reports, as JSON.
+    pub async fn fail_everywhere(&self) -> Result<()> {
+        let budgets = json!([{"benchmark": "gemm", "metric": "throughput", "min": "900 TFLOP/s"}]);
+        let meter = self.stage.meter()?;
+        self.start_on_all("failing", json!({"budgets": budgets})).await?;
+        let status = in_time("the failing run", self.finished("failing")).await?;
+        ensure!(status.counts.failed as usize == self.size, "{:?}: {}", status.counts, status.message);
+        meter.finish(&format!("A run that fails on {} nodes", self.size))?;
+
+        let mut params = ListParams::default().labels(&format!("{RUN_LABEL}=failing")).limit(200);
+        let mut bytes = 0;
+        let mut plain = 0;
+        loop {
+            let page = self.api::<BenchmarkReport>().list(&params).await?;
+            bytes += serde_json::to_vec(&page.items)?.len() as u64;
+            plain += page.iter().filter(|report| report.spec.evidence.is_some()).count();
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                println!("  its reports take {}, and {plain} have their evidence plain", mebibytes(bytes));
+                return Ok(());
+            }
+        }
     }
 
-    /// A time counts only if every node passed and no pod is left.
-    async fn passed(&self, name: &str, nodes: usize) -> Result<BenchmarkRun> {
+    pub async fn start_on_all(&self, name: &str, mut changes: Value) -> Result<()> {
+        changes["nodes"] = json!({"selector": {"matchLabels": {nodes::POOL_LABEL: POOL}}, "maxConcurrent": "100%"});
+        self.start_run(name, changes).await
+    }
+
+    async fn start_run(&self, name: &str, changes: Value) -> Result<()> {
+        let mut spec = json!({"suite": "Standard", "sampling": {"warmup": "0s"}});
+        merge(&mut spec, changes);
+        create(&self.api::<BenchmarkRun>(), object("BenchmarkRun", name, spec)).await.map(drop)
+    }
+
+    /// A time counts only if every node passed.
+    async fn passed(&self, name: &str, nodes: usize) -> Result<RunStatus> {
+        let status = self.finished(name).await?;
+        let all_passed = status.verdict == Some(Verdict::Pass) && status.counts.passed as usize == nodes;
+        ensure!(all_passed, "{:?}: {}", status.counts, status.message);
+        Ok(status)
+    }
+
+    /// Waits until the run has finished and no pod is left.
+    pub async fn finished(&self, name: &str) -> Result<RunStatus> {
         let mut versions = watcher::watch_object(self.api::<BenchmarkRun>(), name).default_backoff().boxed();
         while let Some(version) = versions.next().await {
             let Ok(Some(run)) = version else { continue };
-            if let Some(status) = run.status.as_ref().filter(|status| status.phase == Phase::Finished) {
-                let all_passed = status.verdict == Some(Verdict::Pass) && status.counts.passed as usize == nodes;
-                ensure!(all_passed, "{:?}: {}", status.counts, status.message);
+            if let Some(status) = run.status.filter(|status| status.phase == Phase::Finished) {
                 self.no_pod_is_left().await?;
-                return Ok(run);
+                return Ok(status);
             }
         }
         anyhow::bail!("the watch ended")
@@ -114,7 +153,7 @@ impl<'a> Fleet<'a> {
     /// A run on one node, which shows the pod that the operator makes and the plan that reports must answer.
     async fn rehearse(&self) -> Result<PodSpec> {
         static REPORTS: OnceLock<Vec<Sealed>> = OnceLock::new();
-        self.start_run("rehearsal", json!({"names": [nodes::name(POOL, 0)]})).await?;
+        self.start_run("rehearsal", json!({"nodes": {"names": [nodes::name(POOL, 0)]}})).await?;
         let mut pods = watcher(self.api::<Pod>(), Default::default()).applied_objects().boxed();
         let spec = pods.try_next().await?.and_then(|pod| pod.spec).context("no pod")?;
         let plan = spec.containers[0].env.iter().flatten().find(|variable| variable.name == PLAN_VARIABLE);
@@ -134,7 +173,8 @@ impl<'a> Fleet<'a> {
         let spec = json!({"completionMode": "Indexed", "completions": self.size, "parallelism": self.size, "template": template});
         create(&self.api::<Job>(), json!({"metadata": {"name": "baseline"}, "spec": spec})).await?;
 
-        let (pods, mut seen) = (self.api::<Pod>(), HashSet::new());
+        let pods = self.api::<Pod>();
+        let mut seen = HashSet::new();
         let succeeded =
             |pod: &Pod| pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Succeeded"));
         // Read on a task of its own, so that the watch does not fall behind while logs are fetched.

@@ -172,7 +172,8 @@ fn keeps_its_verdict(old: &BenchmarkRun, new: &BenchmarkRun) -> bool {
 }
 
 fn keeps_its_past(old: &BenchmarkReport, new: &BenchmarkReport) -> bool {
-    let (old, new) = (&old.spec, &new.spec);
+    let old = &old.spec;
+    let new = &new.spec;
     let attempts_kept = old.attempts.iter().enumerate().all(|(index, was)| {
         new.attempts.get(index).is_some_and(|is| is.pod_uid == was.pod_uid && (was.end.is_none() || is.end == was.end))
     });

@@ -12,8 +12,8 @@ use crate::Test;
 use crate::objects::{job, object, pod};
 use crate::wait::PATIENCE;
 
-/// The operator counts it as a GPU, and runs do not ask for it.
-const SLICE: &str = "nvidia.com/mig-1g.10gb";
+/// TenantSLOs count it as a GPU, by `e2e/manifests/values.yaml`. Runs do not, so they can still use the fallback.
+const ACCELERATOR: &str = "example.com/accelerator";
 /// A counter's first three scrapes read 0.
 const SCRAPES: usize = 4;
 
@@ -38,9 +38,10 @@ impl Tally {
     /// Returns once the steady tenant's Jobs are counted. The running one is on the test's first node.
     pub async fn open(test: &Test) -> Result<Self> {
         let mut tally = Self { steady: test.neighbour().await?, brief: Vec::new(), counters: Counters::default() };
-        let (steady, first) = (&tally.steady, &test.nodes[0]);
+        let steady = &tally.steady;
+        let first = &test.nodes[0];
         tally.counters.start_for(steady).await?;
-        first.set_resource(SLICE, 2).await?;
+        first.set_resource(ACCELERATOR, 2).await?;
         let evictable = json!([{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute", "operator": "Exists", "tolerationSeconds": 0}]);
         let anywhere = json!({"template": {"spec": {"nodeSelector": null, "tolerations": evictable}}});
         start_job(steady, "completes", first.name, "true", json!({}))?;
@@ -49,7 +50,7 @@ impl Tally {
         tally.counters.reach(steady, [3, 1]).await?;
         tally.until_running_on(first.name).await?;
         for other in &test.nodes[1..] {
-            other.set_resource(SLICE, 1).await?;
+            other.set_resource(ACCELERATOR, 1).await?;
         }
         Ok(tally)
     }
@@ -91,7 +92,8 @@ impl Tally {
         };
         self.steady.eventually("the last Job to be counted", counted).await?;
 
-        let (steady, all) = (self.counters.of(&self.steady), &self.counters.increase);
+        let steady = self.counters.of(&self.steady);
+        let all = &self.counters.increase;
         ensure!(steady == [3, 2], "3 waits and 2 Jobs were counted as {steady:?}: {all:#?}");
         let brief: Vec<_> = self.brief.iter().map(|tenant| self.counters.of(tenant)).collect();
         ensure!(brief.concat().iter().all(|count| *count <= 1), "single waits and Jobs were counted as {brief:?}");
@@ -100,7 +102,7 @@ impl Tally {
 }
 
 fn start_job(tenant: &Test, name: &str, node: &str, script: &str, changes: Value) -> Result<String> {
-    tenant.apply(&job(&pod(name, node, script, json!({SLICE: 1})), changes).to_string())
+    tenant.apply(&job(&pod(name, node, script, json!({ACCELERATOR: 1})), changes).to_string())
 }
 
 impl Counters {

@@ -32,6 +32,11 @@ impl Node {
         self.set_resource("nvidia.com/gpu", count).await
     }
 
+    /// Makes it a node with no GPU again. One that offers 0 is a GPU node whose device plugin has stopped.
+    pub async fn remove_gpus(&self) -> Result<()> {
+        offer(&self.api, self.name, json!({"nvidia.com/gpu": null})).await
+    }
+
     /// Makes the node offer `count` of an extended resource, which the scheduler and the kubelet then account for.
     pub async fn set_resource(&self, resource: &str, count: u32) -> Result<()> {
         offer(&self.api, self.name, json!({resource: count.to_string()})).await

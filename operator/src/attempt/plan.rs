@@ -17,7 +17,7 @@ const MAX_PLAN_BYTES: usize = 120 << 10;
 /// A point with its series' labels and its summary, as JSON.
 const POINT_BYTES: usize = 340;
 /// What each step records of each GPU: its identity, and its state before and after.
-const GPU_BYTES: usize = 900;
+const GPU_BYTES: usize = 2000;
 
 #[derive(Debug)]
 pub struct PodPlan {
@@ -146,7 +146,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::run::testing::run;
+    use crate::testing::run;
 
     fn plan(spec: Value) -> PodPlan {
         resolve(&run(spec).spec, Allocation::default()).unwrap()

@@ -56,7 +56,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::{attempt::plan, run::testing::run};
+    use crate::{attempt::plan, testing::run};
 
     fn whole(count: u16) -> Allocation {
         Allocation { count, ..Allocation::default() }

@@ -1,5 +1,7 @@
-//! What the operator knows of nodes, runs, agent pods, reports and recorded verdicts. One set of watches serves every controller.
+//! The watches of nodes, runs, agent pods, reports and recorded verdicts, and the view that is kept of each object.
+//! One set serves every controller.
 
+mod figures;
 mod labels;
 mod node;
 mod pod;
@@ -15,12 +17,15 @@ use kube::{
     runtime::{reflector::ObjectRef, watcher::Config},
 };
 pub use node::NodeView;
-pub use pod::{AgentPod, FinishedStep, PodState, STEP_PREFIX};
-pub use report::ReportView;
+pub use pod::{AgentPod, FinishedStep, PodState, occupying, step_name};
+pub use report::{ReportView, UnopenedReport};
 pub use run::RunView;
 pub use verdict::VerdictView;
 
-use crate::runtime::{Operator, cache::Cache};
+use crate::runtime::{
+    Operator,
+    cache::{Cache, View},
+};
 
 #[derive(Clone)]
 pub struct Caches {
@@ -35,13 +40,13 @@ pub struct Caches {
 
 impl Caches {
     pub fn watching(operator: &Operator) -> Self {
-        // A page is decoded whole before it is cut down to views, so its size sets the peak of memory.
         Self {
-            nodes: Cache::watching(operator, Config::default().page_size(100)),
-            pods: Cache::watching(operator, Config::default().labels(names::RUN_UID_LABEL).page_size(100)),
-            reports: Cache::watching(operator, Config::default().page_size(20)),
-            runs: Cache::watching(operator, Config::default().page_size(50)),
-            verdicts: Cache::watching(operator, Config::default().page_size(100)),
+            nodes: Cache::watching(operator, Config::default()),
+            pods: Cache::watching(operator, Config::default().labels(names::RUN_UID_LABEL)),
+            // The API server holds a page whole, and a report can take 256 KiB.
+            reports: Cache::watching(operator, Config::default().page_size(100)),
+            runs: Cache::watching(operator, Config::default().page_size(100)),
+            verdicts: Cache::watching(operator, Config::default()),
             namespace: operator.namespace.as_str().into(),
         }
     }
@@ -64,6 +69,17 @@ impl Caches {
     pub fn node(&self, name: &str) -> Option<Arc<NodeView>> {
         self.nodes.get(node::GROUP, name)
     }
+
+    /// The pods that the operator made, each with its run and the report that holds its UID. A label proves nothing.
+    pub fn recorded_pods(&self) -> impl Iterator<Item = (Arc<AgentPod>, Arc<RunView>, Arc<ReportView>)> {
+        self.pods.all().into_iter().filter_map(|pod| {
+            let (report, _attempt) = pod.name.rsplit_once('-')?;
+            let report = self.reports.get(pod.group(), report).filter(|report| report.has_recorded(&pod.uid))?;
+            let run =
+                self.runs.get(&report.owner.namespace, &report.record.run).filter(|run| run.children == pod.group())?;
+            Some((pod, run, report))
+        })
+    }
 }
 
 /// The run that a pod or a report says it belongs to.
@@ -80,12 +96,16 @@ impl Owner {
         let namespace = object.namespace().unwrap_or_default();
         let uid = object.labels().get(names::RUN_UID_LABEL).map_or("", String::as_str);
         let run = object.owner_references().iter().find(|owner| owner.uid == uid).map(|owner| owner.name.clone());
-        Self { group: format!("{namespace}/{uid}"), run: run.unwrap_or_default(), namespace }
+        Self { group: Self::group(&namespace, uid), run: run.unwrap_or_default(), namespace }
     }
 
     /// The group that holds a run's pods and reports in the caches.
+    pub fn group(namespace: &str, run_uid: &str) -> String {
+        format!("{namespace}/{run_uid}")
+    }
+
     pub fn group_of(run: &BenchmarkRun) -> String {
-        format!("{}/{}", run.namespace().unwrap_or_default(), run.uid().unwrap_or_default())
+        Self::group(&run.namespace().unwrap_or_default(), &run.uid().unwrap_or_default())
     }
 
     pub fn reference(&self) -> ObjectRef<BenchmarkRun> {

@@ -10,7 +10,10 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use super::Owner;
-use crate::runtime::cache::View;
+use crate::runtime::{cache::View, read::Keep, watch::Quota};
+
+const STATUS: Keep =
+    Keep::Only(&[("nodes", Keep::Nothing), ("figures", Keep::Nothing), ("targets", Keep::Nothing), ("*", Keep::All)]);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RunView {
@@ -35,19 +38,18 @@ pub struct RunView {
 impl View for RunView {
     type Source = BenchmarkRun;
 
+    const FIELDS: Keep = Keep::Only(&[("metadata", Keep::METADATA), ("spec", Keep::All), ("status", STATUS)]);
+    const QUOTA: Quota = Quota::Objects(20_000);
+
     fn of(mut run: BenchmarkRun) -> Self {
         let status = run.status.take().unwrap_or_default();
         let schedule = run.owner_references().iter().find(|owner| owner.kind == "BenchmarkSchedule");
         let end = || {
-            let (name, finished_at) = (run.name_any().into(), status.finished_at.clone()?);
-            Some(LastRun { name, verdict: status.verdict?, reason: status.reason?, finished_at })
+            let finished_at = status.finished_at.clone()?;
+            Some(LastRun { name: run.name_any().into(), verdict: status.verdict?, reason: status.reason?, finished_at })
         };
         Self {
-            namespace: run.namespace().unwrap_or_default(),
-            name: run.name_any(),
-            uid: run.uid().unwrap_or_default(),
             children: Owner::group_of(&run),
-            created_at: run.creation_timestamp().map(|time| time.0).unwrap_or_default(),
             schedule: schedule.map(|owner| (owner.name.clone(), owner.uid.clone())),
             phase: status.phase,
             cancelled: run.spec.cancel,
@@ -56,6 +58,7 @@ impl View for RunView {
             end: end(),
             has_calibration: status.calibration.is_some(),
             sources: run.spec.sources().cloned().collect(),
+            ..Self::identity(&run)
         }
     }
 
@@ -65,6 +68,17 @@ impl View for RunView {
 }
 
 impl RunView {
+    /// Only which run it is.
+    pub fn identity(run: &BenchmarkRun) -> Self {
+        Self {
+            namespace: run.namespace().unwrap_or_default(),
+            name: run.name_any(),
+            uid: run.uid().unwrap_or_default(),
+            created_at: run.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            ..Self::default()
+        }
+    }
+
     pub fn is_from(&self, source: &Source) -> bool {
         match source {
             Source::Run(name) => self.name == *name,

@@ -16,7 +16,7 @@ use crate::runtime::cache::View;
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = NodeVerdict)]
 #[serde(rename_all = "camelCase")]
-pub struct Recorded {
+pub struct StoredVerdict {
     metadata: ObjectMeta,
     node_uid: String,
     outcome: Outcome,
@@ -32,7 +32,7 @@ struct Failure {
     origin: Origin,
 }
 
-impl From<NodeVerdict> for Recorded {
+impl From<NodeVerdict> for StoredVerdict {
     fn from(NodeVerdict { metadata, spec }: NodeVerdict) -> Self {
         let failures = spec.failures.into_iter().map(|failure| Failure { origin: failure.origin }).collect();
         let node_uid = spec.node_uid.to_string();
@@ -54,9 +54,9 @@ pub struct VerdictView {
 }
 
 impl View for VerdictView {
-    type Source = Recorded;
+    type Source = StoredVerdict;
 
-    fn of(health: Recorded) -> Self {
+    fn of(health: StoredVerdict) -> Self {
         let namespace = health.namespace().unwrap_or_default();
         let origins = health.failures.iter().map(|failure| &failure.origin).chain([&health.latest]);
         Self {

@@ -83,7 +83,7 @@ mod tests {
     use super::*;
     use crate::{
         cache::VerdictView,
-        run::testing::{at, node},
+        testing::{at, node},
     };
 
     fn subject(name: &str, reason: Option<Reason>, label: Option<&str>) -> Subject {
@@ -93,8 +93,15 @@ mod tests {
         });
         let recorded = reason.map(|reason| {
             let verdict = if reason == Reason::Passed { Verdict::Pass } else { Verdict::Fail };
-            let (namespace, node_uid, figures, cited) = Default::default();
-            Arc::new(VerdictView { namespace, node_uid, verdict, reason, measured_at: at(0), figures, cited })
+            Arc::new(VerdictView {
+                namespace: String::new(),
+                node_uid: String::new(),
+                verdict,
+                reason,
+                measured_at: at(0),
+                figures: Vec::new(),
+                cited: Vec::new(),
+            })
         });
         (node, recorded)
     }

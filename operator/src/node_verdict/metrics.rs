@@ -49,7 +49,8 @@ impl Collector {
         gauge(encoder, "node_measured_timestamp_seconds", "When the node last reached Pass or Fail", times)?;
         let figures = recorded().flat_map(|(node, verdict)| {
             verdict.figures.iter().map(move |figure| {
-                let (metric, variant) = (&figure.metric, figure.variant.as_deref().unwrap_or_default());
+                let metric = &figure.metric;
+                let variant = figure.variant.as_deref().unwrap_or_default();
                 let labels = [
                     ("benchmark", &*figure.benchmark),
                     ("metric", &metric.name),

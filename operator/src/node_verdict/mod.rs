@@ -1,7 +1,8 @@
-//! What follows from recorded verdicts: the nodes' label and taint, and the metrics of nodes and runs.
+//! Recorded verdicts, and what follows from them: the nodes' label and taint, and metrics.
 
 mod marks;
 mod metrics;
+pub mod record;
 
 use std::{sync::Arc, time::Duration};
 
@@ -73,7 +74,8 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
 
 fn subjects(caches: &Caches) -> Vec<Subject> {
     let all = caches.nodes.all().into_iter().map(|node| (Arc::clone(&node), caches.verdict(&node)));
-    all.filter(|(node, verdict)| verdict.is_some() || node.has_gpus() || Marks::of(node) != Marks::default()).collect()
+    all.filter(|(node, verdict)| verdict.is_some() || node.gpus.are_nvidias() || Marks::of(node) != Marks::default())
+        .collect()
 }
 
 async fn mark(operator: &Operator, caches: &Caches, view: &NodeView, marks: Marks) -> Result<(), Error> {

@@ -1,132 +1,109 @@
 //! The BenchmarkRun controller.
 //!
 //! ```text
-//! Pending   fix the targets: one BenchmarkReport for each, after its first pod if it can have one at once
-//! Running   for each target: wait -> launch a pod -> collect its reports -> store -> delete the pod
-//!           then, for all together: outliers, calibration, recorded verdicts
-//! Finished  delete stray pods; delete the run once its TTL has passed
+//! Pending   start     choose the targets, and store their list in the status
+//! Running   observe   the caches, as one unit of work for each target
+//!           decide    pure: what to do next for each unit, and when all have ended, for them together
+//!           apply     the requests, with no policy of their own
+//!           status    one write, at most once a second
+//! Finished  retire    delete stray pods; delete the run once its TTL has passed
 //! ```
 //!
-//! The reports are the state. A pod is believed only under the UID that its report holds, and a result is stored
-//! before its pod is deleted, so a pass can be cut off anywhere.
+//! The status and the reports are the state. A pod is believed only under the UID that its report holds, and a result
+//! is stored before its pod is deleted, so a reconcile can be cut off anywhere.
 
-mod act;
-pub mod decide;
-mod settings;
+mod apply;
+mod cluster;
+mod controller;
+mod decide;
+mod kubernetes;
 #[cfg(test)]
-pub mod testing;
+mod model;
+mod observe;
+mod peers;
+mod report;
+mod settings;
+mod start;
+mod state;
+mod status;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::time::Duration;
 
-pub use act::would_skip_all;
 use assay_crds::{BenchmarkRun, benchmark_run::Phase};
-use decide::{Memory, status::Ending};
-pub use decide::{is_measurable, matching, refusal};
-use futures::StreamExt;
+use cluster::Cluster;
+pub use controller::run;
 use jiff::Timestamp;
-use kube::{
-    ResourceExt,
-    runtime::{
-        controller::Action,
-        reflector::{ObjectRef, Store},
-    },
-};
 pub use settings::Settings;
+pub use start::refusal;
+use state::State;
 
-use crate::{
-    cache::Caches,
-    runtime::{self, Error, Operator, watch},
-};
+use crate::runtime::{Error, after};
 
-struct Context {
-    operator: Operator,
-    caches: Caches,
-    settings: Settings,
-    runs: Store<BenchmarkRun>,
-    /// By the run's UID.
-    memories: Mutex<HashMap<String, Memory>>,
-}
-
-pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
-    let controller = watch::controller::<BenchmarkRun>(&operator);
-    let runs = controller.store();
-    tokio::select! { () = caches.listed() => {}, () = operator.shutdown.requested() => return Ok(()) }
-
-    let under_way = runs.clone();
-    let on_node_change = caches.nodes.changes().ready_chunks(1024).flat_map(move |_| {
-        let running = under_way.state_filter(|run| phase(run) == Phase::Running);
-        futures::stream::iter(running).map(|run| ObjectRef::from_obj(&*run))
-    });
-    let controller = controller
-        .reconcile_on(caches.pods.changes().map(|pod| pod.owner.reference()))
-        .reconcile_on(caches.reports.changes().map(|record| record.owner.reference()))
-        .reconcile_on(on_node_change);
-    let context = Arc::new(Context { operator: operator.clone(), caches, settings, runs, memories: Mutex::default() });
-    runtime::drive(&operator, "benchmarkrun", controller, move |run| reconcile(run, Arc::clone(&context))).await;
-    Ok(())
-}
-
-async fn reconcile(run: Arc<BenchmarkRun>, context: Arc<Context>) -> Result<Action, Error> {
-    let now = Timestamp::now();
-    let wake = match phase(&run) {
-        _ if run.metadata.deletion_timestamp.is_some() => None,
-        Phase::Pending => act::start(&context, &run, now).await?,
-        Phase::Running => {
-            let mut memory = context.recall(&run);
-            let wake = advance(&context, &run, &mut memory, now).await;
-            context.memories().insert(run.uid().unwrap_or_default(), memory);
-            wake?
-        }
-        Phase::Finished => {
-            context.recall(&run);
-            act::retire(&context, &run, now).await?
-        }
-    };
-    Ok(runtime::requeue_at(wake))
-}
-
-/// One pass over a running run. Returns when the next is due if nothing changes before.
-async fn advance(
-    context: &Context,
+/// Gives the time of the next reconcile, if nothing changes before.
+async fn reconcile(
+    cluster: &impl Cluster,
     run: &BenchmarkRun,
-    memory: &mut Memory,
-    now: Timestamp,
+    settings: &Settings,
+    state: &mut State,
 ) -> Result<Option<Timestamp>, Error> {
-    let mut observed = act::observe(context, run).await?;
-    let decisions = decide::pass(run, &context.settings, &observed, memory, now);
-    let acted = act::carry_out(context, run, &observed, &decisions, memory, now).await;
-    let is_over = decisions.next.iter().all(|next| *next == decide::Next::Done);
-    let status_due = act::status_due(memory, now).filter(|_| !is_over);
-    if status_due.is_none() {
-        let ending = match is_over {
-            true => act::finish(context, run, &mut observed.targets, &mut memory.pool).await?,
-            false => Some(Ending::default()),
-        };
-        let Some(ending) = ending else { return Ok(Some(now)) };
-        let status = decide::status::running(run, &observed.targets, &decisions.next, ending, now);
-        act::publish(context, run, status, memory, now).await?;
+    match phase(run) {
+        Phase::Pending => start::start(cluster, run, settings, state).await,
+        // The cache has yet to show the last status, and acting on this one could undo that.
+        Phase::Running if state.has_finished => Ok(None),
+        Phase::Running => advance(cluster, run, settings, state).await,
+        Phase::Finished => retire(cluster, run, state).await,
     }
-    Ok([decisions.wake(), acted?, status_due].into_iter().flatten().min())
+}
+
+async fn advance(
+    cluster: &impl Cluster,
+    run: &BenchmarkRun,
+    settings: &Settings,
+    state: &mut State,
+) -> Result<Option<Timestamp>, Error> {
+    let now = cluster.now();
+    let observed = observe::observe(cluster, run, state)?;
+    let mut decision = cluster.claim(|arbiter| {
+        let decision = decide::decide(run, settings, &observed, state, arbiter, now);
+        (decision.claims.clone(), decision)
+    });
+    let applied = apply::apply(cluster, run, std::mem::take(&mut decision.work), state).await;
+
+    let status_due = state.status_due(observed.units.len(), now).filter(|_| decision.ending.is_none());
+    if status_due.is_none() && !cluster.has_newer_spec() {
+        let status = status::running(run, &observed, &decision, state.peers.standings(), now);
+        if run.status.as_ref() != Some(&status) {
+            cluster.write_status(&status).await?;
+            state.status_written = Some(now);
+            state.has_finished = status.phase == Phase::Finished;
+        }
+    }
+    applied.map(|()| decision.wake.into_iter().chain(status_due).min())
+}
+
+/// Looks after a finished run. Gives the end of its TTL.
+async fn retire(cluster: &impl Cluster, run: &BenchmarkRun, state: &mut State) -> Result<Option<Timestamp>, Error> {
+    let now = cluster.now();
+    let pods: Vec<_> = cluster.pods().into_values().collect();
+    *state = State { deleted: std::mem::take(&mut state.deleted), has_finished: true, ..State::default() };
+    let in_the_way = crate::cache::occupying(&pods);
+    cluster.keep_claims(|uid| in_the_way.contains(uid));
+    let work = decide::Work { deletes: decide::undeleted(&pods, state).collect(), ..Default::default() };
+    apply::apply(cluster, run, work, state).await?;
+    if pods.is_empty() {
+        state.deleted = Default::default();
+    }
+
+    let finished_at = run.status.as_ref().and_then(|status| status.finished_at.as_ref());
+    let ttl = run.spec.ttl_seconds_after_finished.map(|seconds| Duration::from_secs(seconds.into()));
+    let expiry = finished_at.zip(ttl).map(|(finished_at, ttl)| after(finished_at.0, ttl));
+    if expiry.is_some_and(|expiry| expiry <= now) {
+        return cluster.delete_run().await.map(|()| None);
+    }
+    cluster.write_status(&status::reobserved(run, now)).await?;
+    Ok(expiry)
 }
 
 fn phase(run: &BenchmarkRun) -> Phase {
     run.status.as_ref().map(|status| status.phase).unwrap_or_default()
-}
-
-impl Context {
-    fn memories(&self) -> MutexGuard<'_, HashMap<String, Memory>> {
-        self.memories.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Takes a run's memory out. A run that has none yet is the occasion to forget those that were deleted.
-    fn recall(&self, run: &BenchmarkRun) -> Memory {
-        let mut memories = self.memories();
-        memories.remove(&run.uid().unwrap_or_default()).unwrap_or_else(|| {
-            memories.retain(|uid, _| self.runs.find(|run| run.metadata.uid.as_ref() == Some(uid)).is_some());
-            Memory::default()
-        })
-    }
 }

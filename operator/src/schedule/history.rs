@@ -16,7 +16,7 @@ pub struct Needs {
     /// The baselines and calibrations of the namespace's schedules and unfinished runs.
     pub sources: Vec<Source>,
     /// The reports of the schedule's runs, for the nodes that still exist.
-    pub records: Vec<Arc<ReportView>>,
+    pub reports: Vec<Arc<ReportView>>,
     /// The names of the runs that a node's verdict rests on.
     pub cited: HashSet<String>,
 }
@@ -28,7 +28,7 @@ pub fn surplus<'a>(spec: &BenchmarkScheduleSpec, own: &'a [Arc<RunView>], needs:
     let by_schedule =
         |source: &Source| matches!(source, Source::Schedule(_)) && own.iter().any(|run| run.is_from(source));
     let baselines =
-        if needs.sources.iter().any(by_schedule) { latest_passes(&needs.records, &finished) } else { HashSet::new() };
+        if needs.sources.iter().any(by_schedule) { latest_passes(&needs.reports, &finished) } else { HashSet::new() };
     let is_needed = |run: &RunView| {
         calibration == Some(&run.name)
             || baselines.contains(run.name.as_str())
@@ -43,10 +43,10 @@ pub fn surplus<'a>(spec: &BenchmarkScheduleSpec, own: &'a [Arc<RunView>], needs:
 }
 
 /// The finished runs that hold some node's latest Pass.
-fn latest_passes<'a>(records: &'a [Arc<ReportView>], finished: &[&Arc<RunView>]) -> HashSet<&'a str> {
+fn latest_passes<'a>(reports: &'a [Arc<ReportView>], finished: &[&Arc<RunView>]) -> HashSet<&'a str> {
     let finished: HashSet<&str> = finished.iter().map(|run| run.name.as_str()).collect();
     let mut passes: Vec<&Arc<ReportView>> =
-        records.iter().filter(|stored| stored.is_baseline() && finished.contains(&*stored.record.run)).collect();
+        reports.iter().filter(|stored| stored.is_baseline() && finished.contains(&*stored.record.run)).collect();
     passes.sort_by_key(|stored| stored.recency());
     let latest: HashMap<&str, &str> =
         passes.into_iter().map(|stored| (&*stored.record.node, &*stored.record.run)).collect();
@@ -59,8 +59,8 @@ mod tests {
 
     use super::*;
     use crate::{
-        run::testing::{at, concluded, target},
         schedule::testing::{ended, schedule},
+        testing::{at, concluded, report},
     };
 
     fn pruned(change: impl FnOnce(&mut [RunView], &mut Needs)) -> String {
@@ -93,14 +93,14 @@ mod tests {
         let pass = |node: &str, second: i64| {
             let mut record = concluded("Pass", "Passed");
             record["finishedAt"] = json!(at(second));
-            let mut stored = target(node, record).stored;
+            let mut stored = report(node, record);
             Arc::make_mut(&mut stored).record.run = format!("r{second}").into();
             stored
         };
         let with = |source: &str| {
             pruned(|_, needs| {
                 needs.sources = vec![Source::Schedule(source.into())];
-                needs.records = vec![pass("a", 5), pass("a", 1), pass("b", 1), pass("b", 2)];
+                needs.reports = vec![pass("a", 5), pass("a", 1), pass("b", 1), pass("b", 2)];
             })
         };
         assert_eq!([with("s"), with("other")], ["r3 r1", "r3 r1 r2"]);

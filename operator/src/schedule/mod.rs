@@ -1,9 +1,9 @@
 //! The BenchmarkSchedule controller.
 //!
-//! A run is made before the status says so, under a name that follows from its occasion. A pass that is cut off
+//! A run is made before the status says so, under a name that follows from its occasion. A reconcile that is cut off
 //! between the two therefore finds the run the next time, and makes no second one.
 
-mod act;
+mod apply;
 mod decide;
 mod history;
 #[cfg(test)]
@@ -69,9 +69,9 @@ async fn reconcile(schedule: Arc<BenchmarkSchedule>, context: Arc<Context>) -> R
     let own_runs =
         runs.filter(|run| run.schedule.as_ref().map(|(_, uid)| uid) == schedule.metadata.uid.as_ref()).collect();
     let observed = decide::Observed { own_runs, nodes: context.caches.nodes.all() };
-    let decision = decide::pass(&schedule, &context.settings, &observed, now);
+    let decision = decide::decide(&schedule, &context.settings, &observed, now);
     let wake = decision.wake;
-    act::carry_out(&context, &schedule, &observed, decision, now).await?;
-    act::prune(&context, &schedule, &observed).await?;
+    apply::apply(&context, &schedule, &observed, decision, now).await?;
+    apply::prune(&context, &schedule, &observed).await?;
     Ok(runtime::requeue_at(wake))
 }

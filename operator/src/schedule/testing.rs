@@ -3,7 +3,7 @@
 use assay_crds::{BenchmarkSchedule, validate};
 use serde_json::{Value, json};
 
-use crate::{cache::RunView, run::testing::at};
+use crate::{cache::RunView, testing::at};
 
 /// A schedule named `s`, made at second 0. Its template takes every node unless `spec` has one.
 pub fn schedule(mut spec: Value) -> BenchmarkSchedule {

@@ -7,7 +7,10 @@ use std::{
 
 use assay_crds::{benchmark_run::BenchmarkRunSpec, benchmark_schedule::Triggers, names};
 
-use crate::{cache::NodeView, run};
+use crate::{
+    cache::NodeView,
+    placement::{obstacle, targets},
+};
 
 /// Hexadecimal digits of the hashes of a node's UID, boot ID and driver version.
 const WIDTHS: [usize; 3] = [12, 6, 6];
@@ -56,7 +59,7 @@ impl Seen {
         let existing: HashSet<String> = nodes.iter().map(|node| hashes(node).0).collect();
         self.0.retain(|uid, _| existing.contains(uid));
         let mut changed = Changed::default();
-        for node in run::matching(template, nodes) {
+        for node in targets::matching(template, nodes) {
             let (uid, [boot, driver]) = hashes(node);
             let differs = |known: &str, now: &str| known != now && known != UNKNOWN && now != UNKNOWN;
             let is_due = self.0.get(&uid).map_or(triggers.node_joined, |[known_boot, known_driver]| {
@@ -65,7 +68,7 @@ impl Seen {
             });
             match is_due {
                 false => self.mark(node),
-                true if run::is_measurable(template, node) => changed.ready.push(node.name.clone()),
+                true if obstacle::is_measurable(template, node) => changed.ready.push(node.name.clone()),
                 true => changed.unready += 1,
             }
         }
@@ -79,7 +82,7 @@ fn hashes(node: &NodeView) -> (String, [String; 2]) {
         |value: Option<&str>, width: usize| value.map_or(UNKNOWN.to_owned(), |value| names::hash(&[value], width));
     (
         names::hash(&[&node.uid], WIDTHS[0]),
-        [hash(node.boot_id.as_deref(), WIDTHS[1]), hash(node.driver_version(), WIDTHS[2])],
+        [hash(node.boot_id.as_deref(), WIDTHS[1]), hash(node.gpus.driver_version(), WIDTHS[2])],
     )
 }
 
@@ -88,7 +91,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::run::testing::{node, run};
+    use crate::testing::{node, run};
 
     fn booted(name: &str, boot: &str, driver: Option<&str>) -> Arc<NodeView> {
         node(name, |node| {

@@ -123,7 +123,7 @@ spec:
             - Fallback
             type: string
           compressedEvidence:
-            description: "In place of evidence, for a node that passed in a large run: the same JSON, after gzip and base64."
+            description: "In place of evidence, for most nodes of a large run: the same JSON, after gzip and base64."
             maxLength: 262144
             type: string
           evidence:
@@ -652,8 +652,12 @@ spec:
             description: The node's name.
             maxLength: 253
             type: string
+          nodeUid:
+            description: The UID of the Node that was asked for. Nothing from another node of the same name counts.
+            maxLength: 128
+            type: string
           outcome:
-            description: The node's verdict; absent while it waits or is measured.
+            description: The node's verdict; absent while it waits or is measured. Until the run finishes, peers may change any but a Fail.
             properties:
               message:
                 description: The measured value, the limit, and what to do next.
@@ -684,6 +688,27 @@ spec:
           startsBaseline:
             description: Whether the node's schedule had no baseline that applied, so that this measurement starts a new one.
             type: boolean
+          waits:
+            description: What the node is awaited for now.
+            items:
+              description: A wait that has a time limit.
+              properties:
+                reason:
+                  description: What is in the way, in one word.
+                  example: Passed
+                  maxLength: 64
+                  title: Reason
+                  type: string
+                since:
+                  description: When the wait began.
+                  format: date-time
+                  type: string
+              required:
+              - reason
+              - since
+              type: object
+            maxItems: 3
+            type: array
         required:
         - node
         - run

@@ -35,18 +35,18 @@ fn recorded(test: &Test) -> Result<String> {
 
 /// One test, since each change of the chart restarts the operator.
 #[tokio::test]
-async fn nodes_are_marked_by_what_speaks_for_them_and_by_nothing_else() -> Result<()> {
+async fn nodes_are_marked_by_runs_that_record_verdicts_and_by_nothing_else() -> Result<()> {
     let test = Test::start_trusted(Needs::WholeCluster).await?;
     let _forgets = Forgets(&test);
     test.cluster.install_chart(&json!({"nodeActions": {"enabled": true, "taint": true, "maxFailed": "50%"}}))?;
     gpu_pool(&test, "staging").await?;
-    other_runs_never_speak_for_a_node(&test).await?;
+    other_runs_record_no_verdict(&test).await?;
     new_nodes_are_accepted_while_still_tainted(&test).await?;
     a_slow_node_returns_only_when_it_meets_the_limit_that_it_failed(&test).await?;
     a_fault_across_the_fleet_stops_at_the_cap(&test).await
 }
 
-async fn other_runs_never_speak_for_a_node(test: &Test) -> Result<()> {
+async fn other_runs_record_no_verdict(test: &Test) -> Result<()> {
     let [failing, _] = guide("slow-node")?;
     let (node, other) = (&test.nodes[0], &test.nodes[1]);
     set_rate(node, 500)?;
@@ -61,7 +61,7 @@ async fn other_runs_never_speak_for_a_node(test: &Test) -> Result<()> {
     install_driver(node, "gpus=1")?;
     run("one-gpu", json!({"gpus": {"count": 1}}))?;
 
-    other.set_gpus(0).await?;
+    other.remove_gpus().await?;
     create(
         test,
         "fallback",

@@ -9,6 +9,8 @@ use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{Api, ResourceExt, api::PostParams};
 use serde_json::json;
 
+use crate::fleet::support::{rate_benchmark, rate_image};
+
 #[tokio::test]
 async fn a_pod_that_a_quota_refuses_is_retried_and_then_explained() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
@@ -29,15 +31,24 @@ async fn a_quota_that_the_runs_own_pod_fills_costs_no_attempt() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_run_whose_reports_are_refused_holds_no_gpu_while_it_waits() -> Result<()> {
+async fn an_image_that_cannot_be_pulled_at_first_costs_no_attempt() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
-    test.limit("count/benchmarkreports.gpuassay.dev", 0)?;
-    create(&test, "unrecorded", short(&test, resting("10m")))?;
-    let status = status_where(&test, "unrecorded", "to say why it waits", |status| status.reason.is_some()).await?;
-    assert!(status.verdict.is_none() && status.message.contains("exceeded quota"), "{status:?}");
-    no_pod_is_left(&test).await?;
-    test.kubectl(&["delete", "resourcequota", "--all"])?;
-    running_pod(&test).await.map(drop)
+    let image = format!("localhost/tests/late:{}", test.namespace);
+    let budgets = json!([{"benchmark": "own", "metric": "throughput", "min": "1 TFLOP/s"}]);
+    create(
+        &test,
+        "late",
+        short(&test, json!({"benchmarks": [rate_benchmark("own", &image)], "budgets": budgets, "retries": 0})),
+    )?;
+    let waiting = status_where(&test, "late", "to miss its image", |status| {
+        status.nodes.iter().any(|row| row.reason == Reason::ImageUnavailable)
+    })
+    .await?;
+    assert_eq!(waiting.nodes[0].verdict, None);
+
+    test.cluster.import(&rate_image(&image, Some(700))?)?;
+    assert_ends(&finished(&test, "late").await?, Verdict::Pass, Reason::PassedOnFallback, "1 of 1");
+    Ok(())
 }
 
 #[tokio::test]
@@ -84,7 +95,9 @@ async fn a_bad_agent_image_and_a_damaged_report_give_no_verdict() -> Result<()> 
     let agent_image = json!({"agent": {"image": {"repository": "localhost/tests/agent", "tag": "1"}}});
     test.cluster.install_chart(&agent_image)?;
     let spec = short(&test, json!({"retries": 0, "nodes": {"names": [test.nodes[0].name]}}));
-    let status = run_to_end(&test, "missing", spec.clone()).await?;
+    let mut impatient = spec.clone();
+    merge(&mut impatient, json!({"timeouts": {"queue": "5s"}}));
+    let status = run_to_end(&test, "missing", impatient).await?;
     assert_ends(&status, Verdict::NoVerdict, Reason::ImageUnavailable, "localhost/tests/agent:1");
 
     // The real agent, whose output loses a digit on the way, or which is cut off by a crash.

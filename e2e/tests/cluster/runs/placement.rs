@@ -13,11 +13,15 @@ use serde_json::json;
 async fn a_busy_node_is_awaited_skipped_or_timed_out_with_the_schedulers_reason() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
     let node = &test.nodes[0];
+    stand_in::install(&node.driver_folder.join("lib64"), "")?;
     node.set_gpus(2).await?;
     occupy(&test, "tenant", node.name)?;
 
     let skipped = run_to_end(&test, "skips", short(&test, json!({"nodes": {"whenBusy": "Skip"}}))).await?;
     assert_ends(&skipped, Verdict::NoVerdict, Reason::NoTargets, "Left out as busy: 1");
+
+    let timed_out = run_to_end(&test, "impatient", short(&test, json!({"timeouts": {"queue": "5s"}}))).await?;
+    assert_ends(&timed_out, Verdict::NoVerdict, Reason::Unschedulable, "Insufficient nvidia.com/gpu");
 
     create(&test, "patient", short(&test, json!({})))?;
     let waiting =
@@ -25,8 +29,8 @@ async fn a_busy_node_is_awaited_skipped_or_timed_out_with_the_schedulers_reason(
             .await?;
     assert_eq!((waiting.verdict, waiting.reason, waiting.counts.waiting), (None, Some(Reason::Queued), 1));
 
-    let timed_out = run_to_end(&test, "impatient", short(&test, json!({"timeouts": {"queue": "5s"}}))).await?;
-    assert_ends(&timed_out, Verdict::NoVerdict, Reason::Unschedulable, "Insufficient nvidia.com/gpu");
+    let behind = run_to_end(&test, "younger", short(&test, json!({"timeouts": {"queue": "2s"}}))).await?;
+    assert_ends(&behind, Verdict::NoVerdict, Reason::Unschedulable, "other runs had the node");
 
     test.kubectl(&["delete", "pod", "tenant", "--wait=false"])?;
     assert_eq!(finished(&test, "patient").await?.verdict, Some(Verdict::Pass));
@@ -110,20 +114,6 @@ async fn a_trusted_run_awaits_a_label_and_measures_a_cordoned_node() -> Result<(
 
     test.nodes[0].label("example.com/driver", "new").await?;
     assert_eq!(finished(&test, "upgrade").await?.verdict, Some(Verdict::Pass));
-    Ok(())
-}
-
-#[tokio::test]
-async fn two_runs_on_one_node_take_turns() -> Result<()> {
-    let test = Test::start(Needs::OneNode).await?;
-    create(&test, "first", short(&test, resting("5m")))?;
-    let pod = running_pod(&test).await?.spec.unwrap();
-    assert_eq!((pod.preemption_policy.as_deref(), pod.automount_service_account_token), (Some("Never"), Some(false)));
-
-    create(&test, "second", short(&test, json!({})))?;
-    status_where(&test, "second", "to wait for the first", |status| status.message.contains("anti-affinity")).await?;
-    test.kubectl(&["delete", "benchmarkrun", "first"])?;
-    assert_eq!(finished(&test, "second").await?.verdict, Some(Verdict::Pass));
     Ok(())
 }
 

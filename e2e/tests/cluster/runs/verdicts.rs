@@ -89,6 +89,21 @@ async fn a_run_that_requires_a_device_has_no_verdict_without_one() -> Result<()>
 }
 
 #[tokio::test]
+async fn the_cpu_never_stands_in_on_a_node_that_has_gpus() -> Result<()> {
+    let test = Test::start(Needs::OneNode).await?;
+    let has_no_device = async |name: &str| {
+        let status = run_to_end(&test, name, short(&test, json!({"timeouts": {"queue": "10s"}}))).await?;
+        assert_ends(&status, Verdict::NoVerdict, Reason::NoDevice, "driver");
+        assert!(!status.message.contains("Fallback"), "{}", status.message);
+        anyhow::Ok(())
+    };
+    test.nodes[0].label("cloud.google.com/gke-accelerator", "nvidia-l4").await?;
+    has_no_device("none-offered").await?;
+    test.nodes[0].set_gpus(2).await?;
+    has_no_device("no-driver").await
+}
+
+#[tokio::test]
 async fn speed_that_is_held_against_nothing_is_no_pass() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
     let status = run_to_end(&test, "unjudged", short(&test, json!({"budgets": null}))).await?;

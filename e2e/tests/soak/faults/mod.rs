@@ -2,6 +2,7 @@
 
 mod api_server;
 mod counters;
+mod large_runs;
 mod nodes;
 mod operator;
 
@@ -13,6 +14,6 @@ async fn api_answers(test: &Test) -> Result<()> {
 }
 
 async fn until_leading(test: &Test, replica: &Replica, wanted: bool) -> Result<()> {
-    let what = if wanted { "it to lead" } else { "its mandate to run out" };
+    let what = if wanted { "it to lead" } else { "it to stop leading" };
     test.eventually(what, async || (replica.leads()? == wanted).then_some(()).context("not yet")).await
 }

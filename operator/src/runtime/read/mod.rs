@@ -53,7 +53,6 @@ pub async fn get_opt<K: Resource + Clone + DeserializeOwned>(
 }
 
 /// Hands on each object of every page. One that cannot be read is skipped, or one tenant could fail everybody's list.
-#[allow(dead_code, reason = "the list of pods that hold GPUs is about to use it")]
 pub async fn each<K: Resource + Clone + DeserializeOwned>(
     api: &Api<K>,
     params: ListParams,

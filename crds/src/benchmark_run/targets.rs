@@ -1,0 +1,84 @@
+//! The list of a run's targets, as its status holds it. Thousands of names would be most of the object as a plain list.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::gzip;
+
+/// Some 15,000 names that are mostly random.
+const MAX_BYTES: usize = 256 << 10;
+const MAX_UNCOMPRESSED_BYTES: usize = 4 << 20;
+
+/// The targets, as they were fixed before any pod was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Targets {
+    /// Their names in order, one to a line, after gzip and base64. It never changes.
+    #[schemars(length(max = MAX_BYTES))]
+    names: String,
+    /// A bit for each, lowest first, in base64: whether its BenchmarkReport has been made.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = MAX_BYTES))]
+    reported: String,
+}
+
+impl Targets {
+    pub fn new(names: &BTreeSet<String>) -> Result<Self, String> {
+        let lines: String = names.iter().flat_map(|name| [name.as_str(), "\n"]).collect();
+        let encoded = gzip::encode(lines.as_bytes()).map_err(|error| error.to_string())?;
+        if encoded.len() > MAX_BYTES || lines.len() > MAX_UNCOMPRESSED_BYTES {
+            return Err(format!(
+                "the names of {} targets take more than {} KiB compressed",
+                names.len(),
+                MAX_BYTES >> 10
+            ));
+        }
+        Ok(Self { names: encoded, reported: String::new() })
+    }
+
+    /// Each name, with whether its report has been made.
+    pub fn open(&self) -> io::Result<BTreeMap<String, bool>> {
+        let lines = String::from_utf8(gzip::decode(&self.names, MAX_UNCOMPRESSED_BYTES)?).map_err(io::Error::other)?;
+        let bits = BASE64_STANDARD.decode(&self.reported).map_err(io::Error::other)?;
+        let is_reported = |index: usize| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1);
+        Ok(lines.lines().enumerate().map(|(index, name)| (name.to_owned(), is_reported(index))).collect())
+    }
+
+    /// The same list, with these bits in the order of the names.
+    pub fn with_reported(&self, reported: impl IntoIterator<Item = bool>) -> Self {
+        let bits: Vec<bool> = reported.into_iter().collect();
+        let byte = |bits: &[bool]| bits.iter().rev().fold(0_u8, |byte, bit| byte << 1 | u8::from(*bit));
+        Self {
+            names: self.names.clone(),
+            reported: BASE64_STANDARD.encode(bits.chunks(8).map(byte).collect::<Vec<u8>>()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::hash;
+
+    #[test]
+    fn each_name_comes_back_with_its_own_bit() {
+        let list: BTreeMap<String, bool> = (0..21).map(|index| (format!("node-{index}"), index % 3 == 0)).collect();
+        let targets = Targets::new(&list.keys().cloned().collect()).unwrap();
+        assert!(targets.open().unwrap().values().all(|reported| !reported));
+        assert_eq!(targets.with_reported(list.values().copied()).open().unwrap(), list);
+    }
+
+    #[test]
+    fn five_thousand_cloud_names_fit_and_names_made_to_be_large_are_refused() {
+        let names = |digits| {
+            (0..5000).map(|index: u32| format!("i-{}.ec2.internal", hash(&[&index.to_string()], digits))).collect()
+        };
+        assert!(Targets::new(&names(17)).is_ok_and(|targets| targets.names.len() < MAX_BYTES / 2));
+        assert!(Targets::new(&names(64)).unwrap_err().contains("more than 256 KiB"));
+    }
+}

@@ -1,0 +1,91 @@
+//! Turns the logs of a pod's steps into evidence.
+
+use assay_crds::{
+    benchmark_report::{Evidence, Step},
+    outcome::{Outcome, Reason},
+};
+use assay_report::{Text, plan::Plan, transport};
+
+use super::plan::PodPlan;
+use crate::cache::{AgentPod, FinishedStep, step_name};
+
+/// A container's log, or why it could not be read.
+pub type Log = Result<Vec<u8>, String>;
+
+/// All that came out of an attempt.
+#[derive(Clone, Debug, Default)]
+pub struct Collected {
+    /// With no checks yet.
+    pub evidence: Evidence,
+    /// What cut the attempt short, or spoilt a report.
+    pub fault: Option<Outcome>,
+    pub exit_code: Option<i32>,
+    pub output_tail: Option<Text<2048>>,
+}
+
+/// `logs` are those of the pod's finished steps, in order.
+pub fn open(pod: &AgentPod, plan: &PodPlan, logs: Vec<Log>) -> Collected {
+    let evidence =
+        Evidence { pod_uid: pod.uid.as_str().into(), resources: pod.resources.clone(), ..Evidence::default() };
+    let mut collected = Collected { evidence, ..Collected::default() };
+    for (index, ((log, step), planned)) in logs.into_iter().zip(&pod.finished_steps).zip(&plan.steps).enumerate() {
+        let damage = match log {
+            Err(cause) => format!("the log of {} cannot be read: {cause}", step_name(index)),
+            Ok(log) => match open_step(step, &planned.plan, &log) {
+                Ok(step) => {
+                    collected.evidence.steps.push(step);
+                    continue;
+                }
+                Err(cause) => {
+                    collected.output_tail.get_or_insert_with(|| tail(&log));
+                    format!("{}: {cause}.", step_name(index))
+                }
+            },
+        };
+        collected.fault.get_or_insert(Outcome::no_verdict(Reason::ReportDamaged, damage));
+    }
+    collected
+}
+
+pub fn tail(log: &[u8]) -> Text<2048> {
+    Text::tail(&String::from_utf8_lossy(log))
+}
+
+/// A report is believed only if it matches the digest and answers the operator's own plan, whatever the pod's spec says.
+fn open_step(step: &FinishedStep, plan: &Plan, log: &[u8]) -> Result<Step, String> {
+    let report = transport::open(log, &step.termination_message).map_err(|damage| damage.to_string())?;
+    if report.plan != *plan {
+        let agent = &report.agent_version;
+        return Err(format!(
+            "agent {agent} reports on another plan than it was given; its version must match the operator's"
+        ));
+    }
+    Ok(Step { image: step.image.clone(), image_id: step.image_id.clone(), report })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        attempt::plan,
+        testing::{run, step},
+    };
+
+    #[test]
+    fn a_report_on_another_plan_is_not_believed() {
+        let planned = plan::resolve(&run(json!({})).spec, Default::default()).unwrap();
+        let fault = |plan: Plan| {
+            let sealed = transport::seal(&assay_report::Report { plan, ..step(1, &[9]).report }).unwrap();
+            let finished =
+                FinishedStep { termination_message: sealed.termination_message.into(), ..Default::default() };
+            let pod = AgentPod { finished_steps: [finished].into(), ..AgentPod::default() };
+            open(&pod, &planned, vec![Ok(sealed.log_line.into_bytes())]).fault.map(|fault| fault.reason)
+        };
+        let mut plan = planned.steps[0].plan.clone();
+        assert_eq!(fault(plan.clone()), None);
+        plan.benchmarks.pop();
+        assert_eq!(fault(plan), Some(Reason::ReportDamaged));
+    }
+}

@@ -1,0 +1,64 @@
+//! An attempt that is about to start, and why the API server may refuse its pod.
+
+use std::sync::Arc;
+
+use assay_crds::{benchmark_report::Attempt, benchmark_run::BenchmarkRunSpec, conditions::time};
+use jiff::Timestamp;
+use kube::core::Status;
+
+use super::{plan::PodPlan, resources};
+use crate::cache::NodeView;
+
+#[derive(Debug)]
+pub struct Launch {
+    pub node: Arc<NodeView>,
+    pub plan: Arc<PodPlan>,
+    /// As it is to be recorded, but for the pod's UID.
+    pub attempt: Attempt,
+}
+
+impl Launch {
+    pub fn new(
+        spec: &BenchmarkRunSpec,
+        node: Arc<NodeView>,
+        plan: Arc<PodPlan>,
+        pod_name: &str,
+        most_cores: Option<u16>,
+        now: Timestamp,
+    ) -> Self {
+        let attempt = Attempt {
+            pod: pod_name.into(),
+            pod_uid: None,
+            gpus: plan.allocation.count,
+            sharing: plan.allocation.sharing,
+            cores: resources::cores(spec, &plan, node.cores).min(most_cores.unwrap_or(u16::MAX)),
+            whole_node: node.gpus.are_all_taken_by(&spec.gpus.resource, plan.allocation.count),
+            started_at: time(now),
+            end: None,
+        };
+        Self { node, plan, attempt }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Refusal {
+    OverQuota,
+    /// By validation, a policy or a webhook.
+    Rejected,
+    /// By a pod of a reconcile that was cut off before it recorded the UID, or by somebody else's. Neither is believed.
+    NameTaken,
+}
+
+impl Refusal {
+    /// Nothing, for a fault of the API server that says nothing of the pod.
+    pub fn of(status: &Status) -> Option<Self> {
+        match status.code {
+            403 if status.message.contains("exceeded quota") => Some(Self::OverQuota),
+            400 | 403 | 422 => Some(Self::Rejected),
+            // An admission webhook that is down refuses with the status of a server's own fault.
+            500 if status.message.contains("webhook") => Some(Self::Rejected),
+            409 => Some(Self::NameTaken),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! How many GPUs pods hold on each node.
+
+use std::collections::{HashMap, HashSet};
+
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
+use kube::{Api, Client, api::ListParams};
+
+use super::device_plugin;
+use crate::runtime::{
+    Error,
+    read::{self, Keep},
+};
+
+const LIMITS: Keep = Keep::Only(&[("name", Keep::All), ("resources", Keep::Only(&[("limits", Keep::All)]))]);
+const FIELDS: Keep = Keep::Only(&[
+    ("metadata", Keep::Only(&[("uid", Keep::All)])),
+    ("spec", Keep::Only(&[("nodeName", Keep::All), ("initContainers", LIMITS), ("containers", LIMITS)])),
+]);
+
+/// By node, and without the pods whose UIDs are in `leaving`. It is read anew each time, since a cache of every pod
+/// would outweigh all else that the operator holds.
+pub async fn list(client: &Client, resource: &str, leaving: &HashSet<String>) -> Result<HashMap<String, u32>, Error> {
+    let on_a_node = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=");
+    let mut held: HashMap<String, u32> = HashMap::new();
+    let add = |pod: Pod| {
+        let stays = pod.metadata.uid.is_none_or(|uid| !leaving.contains(&uid));
+        if let Some(spec) = pod.spec.filter(|_| stays) {
+            let gpus = held_by(&spec, resource);
+            *held.entry(spec.node_name.unwrap_or_default()).or_default() += gpus;
+        }
+    };
+    read::each(&Api::<Pod>::all(client.clone()), on_a_node.limit(250), FIELDS, add).await?;
+    Ok(held)
+}
+
+fn held_by(pod: &PodSpec, resource: &str) -> u32 {
+    let gpus = |container: &Container| {
+        let limit = container.resources.as_ref().and_then(|resources| resources.limits.as_ref()?.get(resource));
+        u32::from(limit.map_or(0, device_plugin::count))
+    };
+    let at_start = pod.init_containers.iter().flatten().map(gpus).max().unwrap_or(0);
+    at_start.max(pod.containers.iter().map(gpus).sum())
+}

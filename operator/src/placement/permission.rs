@@ -1,0 +1,93 @@
+//! What a run may ask for in its namespace.
+
+use assay_crds::benchmark_run::BenchmarkRunSpec;
+use assay_report::plan::{Kind, Variable, VariableSource};
+
+use super::tolerations::{ALWAYS_TOLERATED, CORDON_TAINT};
+use crate::run::Settings;
+
+/// The most BenchmarkReports that runs may leave in a namespace that is not trusted. The operator keeps a view of each.
+const MAX_REPORTS: usize = 20_000;
+
+/// `kept` counts the namespace's reports, and those that its runs have yet to make.
+pub fn check_room(targets: usize, kept: usize, namespace: &str, settings: &Settings) -> Result<(), String> {
+    if settings.trusts(namespace) || kept + targets <= MAX_REPORTS {
+        return Ok(());
+    }
+    Err(format!(
+        "its {targets} targets would take {namespace} past {MAX_REPORTS} BenchmarkReports, since it has {kept}. Delete old runs, or use a trusted namespace."
+    ))
+}
+
+pub fn check(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) -> Result<(), String> {
+    if settings.trusts(namespace) {
+        return Ok(());
+    }
+    let refuse = |what: String, or: &str| {
+        Err(format!(
+            "{what} needs a trusted namespace, and {namespace} is not among the operator's trustedNamespaces{or}."
+        ))
+    };
+    let allowed = |key: &str| settings.allowed_taint_keys.iter().any(|allowed| allowed == key);
+    let or_allowed = "; nor is the taint among its allowedTaintKeys";
+
+    if spec.record_node_verdict {
+        return refuse("recordNodeVerdict".to_owned(), "");
+    }
+    let is_secret = |variable: &Variable| matches!(variable.source, VariableSource::SecretKeyRef { .. });
+    let sides = spec.compare.iter().flat_map(|compare| compare.candidate.iter().chain([&compare.reference]));
+    if sides.flat_map(|side| &side.env).any(is_secret) {
+        return refuse("reading a Secret in compare".to_owned(), "");
+    }
+    if spec.nodes.include_cordoned && !allowed(CORDON_TAINT) {
+        return refuse(format!("includeCordoned, which tolerates {CORDON_TAINT},"), or_allowed);
+    }
+    for toleration in &spec.nodes.tolerations {
+        match toleration.key.as_deref() {
+            Some(key) if allowed(key) || ALWAYS_TOLERATED.contains(&key) => {}
+            Some(key) => return refuse(format!("tolerating {key}"), or_allowed),
+            None => return refuse("tolerating every taint".to_owned(), ""),
+        }
+    }
+    for benchmark in &spec.benchmarks {
+        let Kind::Command(command) = &benchmark.kind else { continue };
+        if !command.mounts.is_empty() {
+            return refuse(format!("mounting a volume in {}", benchmark.name), "");
+        }
+        if command.env.iter().any(is_secret) {
+            return refuse(format!("reading a Secret in {}", benchmark.name), "");
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::run;
+
+    #[test]
+    fn privileges_need_a_trusted_namespace() {
+        let command = |field: &str, value| json!({"benchmarks": [{"name": "c", "command": {"image": "i", "args": ["a"], "format": "NcclTests", field: [value]}}]});
+        let tenant = Settings { allowed_taint_keys: vec!["fine".into()], ..Settings::default() };
+        let trusted = Settings { trusted_namespaces: vec!["tenant".into()], ..Settings::default() };
+        for (spec, words) in [
+            (json!({"nodes": {"includeCordoned": true}}), "includeCordoned"),
+            (json!({"recordNodeVerdict": true}), "recordNodeVerdict"),
+            (
+                json!({"compare": {"candidate": {"env": [{"name": "T", "secretKeyRef": {"name": "s", "key": "k"}}]}}}),
+                "Secret in compare",
+            ),
+            (json!({"nodes": {"tolerations": [{"key": "fine"}, {"key": "other"}]}}), "tolerating other"),
+            (json!({"nodes": {"tolerations": [{"operator": "Exists"}]}}), "every taint"),
+            (command("mounts", json!({"path": "/data", "claim": "c"})), "mounting"),
+            (command("env", json!({"name": "T", "secretKeyRef": {"name": "s", "key": "k"}})), "Secret"),
+        ] {
+            assert!(check(&run(spec.clone()).spec, "tenant", &tenant).unwrap_err().contains(words), "{words}");
+            assert_eq!(check(&run(spec).spec, "tenant", &trusted), Ok(()));
+        }
+        assert_eq!(check(&run(json!({"nodes": {"tolerations": [{"key": "fine"}]}})).spec, "tenant", &tenant), Ok(()));
+    }
+}

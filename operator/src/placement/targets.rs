@@ -1,0 +1,160 @@
+//! Which nodes become a run's targets.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use assay_crds::benchmark_run::{BenchmarkRunSpec, LabelSelector, NodeChoice, WhenBusy};
+use assay_report::plan::BackendPolicy;
+
+use super::{candidates::Candidates, obstacle};
+use crate::cache::NodeView;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Chosen {
+    pub names: BTreeSet<String>,
+    pub skipped_busy: u32,
+    pub skipped_by_limit: u32,
+    pub skipped_by_resource: u32,
+}
+
+pub fn choose(spec: &BenchmarkRunSpec, candidates: &Candidates) -> Chosen {
+    let by_name: HashMap<&str, &NodeView> = candidates.nodes.iter().map(|node| (node.name.as_str(), &**node)).collect();
+    let is_busy = |name: &str| by_name.get(name).is_some_and(|node| lacks_room(spec, node, candidates));
+    let named: Vec<&str> = match &spec.nodes.choice {
+        NodeChoice::Names(names) => names.iter().map(String::as_str).collect(),
+        NodeChoice::Selector(_) => matching(spec, &candidates.nodes).map(|node| node.name.as_str()).collect(),
+    };
+    let (busy, mut rest): (Vec<&str>, Vec<&str>) =
+        named.into_iter().partition(|name| spec.nodes.when_busy == WhenBusy::Skip && is_busy(name));
+
+    // A node that cannot take a pod stays untested for ever, and would take a place in every limited run.
+    rest.sort_by_cached_key(|name| {
+        let is_measurable = by_name.get(name).is_some_and(|node| obstacle::is_measurable(spec, node));
+        (!is_measurable, is_busy(name), candidates.last_tested.get(*name), *name)
+    });
+    let room = spec.nodes.limit.map_or(usize::MAX, usize::from);
+    let has_another_resource = |node: &&Arc<NodeView>| node.gpus.are_nvidias() && is_left_out(spec, node);
+    Chosen {
+        skipped_busy: busy.len() as u32,
+        skipped_by_limit: rest.len().saturating_sub(room) as u32,
+        skipped_by_resource: candidates.nodes.iter().filter(has_another_resource).count() as u32,
+        names: rest.into_iter().take(room).map(str::to_owned).collect(),
+    }
+}
+
+/// Whether a run that started now would skip busy nodes, and be left with none that it can measure.
+pub fn would_skip_all(spec: &BenchmarkRunSpec, candidates: &Candidates) -> bool {
+    let chosen = choose(spec, candidates);
+    let mut targets = candidates.nodes.iter().filter(|node| chosen.names.contains(&node.name));
+    chosen.skipped_busy > 0 && !targets.any(|node| obstacle::is_measurable(spec, node))
+}
+
+/// The nodes that a spec names or selects.
+pub fn matching<'a>(spec: &'a BenchmarkRunSpec, nodes: &'a [Arc<NodeView>]) -> impl Iterator<Item = &'a Arc<NodeView>> {
+    let names: BTreeSet<&String> = match &spec.nodes.choice {
+        NodeChoice::Names(names) => names.iter().collect(),
+        NodeChoice::Selector(_) => BTreeSet::new(),
+    };
+    nodes.iter().filter(move |node| match &spec.nodes.choice {
+        NodeChoice::Names(_) => names.contains(&node.name),
+        NodeChoice::Selector(selector) => selector.matches(|key| node.labels.get(key)) && !is_left_out(spec, node),
+    })
+}
+
+/// Why a spec matched none of these nodes, and what to do about it.
+pub fn why_none(spec: &BenchmarkRunSpec, nodes: &[Arc<NodeView>]) -> String {
+    if !selects_by_resource(spec) {
+        return "No node matches nodes.selector: see kubectl get nodes --show-labels.".to_owned();
+    }
+    let has_gpus = nodes.iter().any(|node| node.gpus.exist());
+    let otherwise = if has_gpus { "" } else { ", or try the run on CPUs with backendPolicy: AllowFallback" };
+    format!("No node has {}: check the device plugin and gpus.resource{otherwise}.", spec.gpus.resource)
+}
+
+fn lacks_room(spec: &BenchmarkRunSpec, node: &NodeView, candidates: &Candidates) -> bool {
+    let offered = node.gpus.offered(&spec.gpus.resource);
+    let wanted = obstacle::allocation(spec, Some(node)).map_or(offered, |allocation| allocation.count);
+    let in_use = candidates.gpus_in_use.get(&node.name).copied().unwrap_or(0);
+    candidates.being_measured.contains(&node.name) || in_use + u32::from(wanted) > u32::from(offered)
+}
+
+/// An empty selector means the nodes that have the run's resource, unless the CPU may stand in.
+fn selects_by_resource(spec: &BenchmarkRunSpec) -> bool {
+    matches!(&spec.nodes.choice, NodeChoice::Selector(selector) if *selector == LabelSelector::default())
+        && spec.backend_policy == BackendPolicy::RequireDevice
+}
+
+fn is_left_out(spec: &BenchmarkRunSpec, node: &NodeView) -> bool {
+    selects_by_resource(spec) && !node.gpus.should_offer(&spec.gpus.resource)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::testing::{at, node, run};
+
+    fn choice(spec: Value) -> Chosen {
+        let offering = |resources: Value| move |node: &mut Value| node["status"]["allocatable"] = resources;
+        let candidates = Candidates {
+            nodes: vec![
+                node("busy", |_| ()),
+                node("fresh", |_| ()),
+                node("stale", |_| ()),
+                node("untested", |_| ()),
+                node("cpu", offering(json!({}))),
+                node("dead", offering(json!({"nvidia.com/gpu": "0"}))),
+                node("mig", offering(json!({"nvidia.com/gpu": "0", "nvidia.com/mig-1g.10gb": "7"}))),
+            ],
+            gpus_in_use: HashMap::from([("busy".into(), 1)]),
+            last_tested: HashMap::from([("fresh".into(), at(9)), ("stale".into(), at(1))]),
+            ..Candidates::default()
+        };
+        choose(&run(spec).spec, &candidates)
+    }
+
+    fn chosen(spec: Value) -> (String, u32, u32) {
+        let chosen = choice(spec);
+        (Vec::from_iter(chosen.names).join(" "), chosen.skipped_busy, chosen.skipped_by_limit)
+    }
+
+    #[test]
+    fn an_empty_selector_is_every_gpu_node_even_one_that_lost_its_gpus() {
+        assert_eq!(chosen(json!({})).0, "busy dead fresh stale untested");
+        assert_eq!(chosen(json!({"backendPolicy": "AllowFallback"})).0, "busy cpu dead fresh mig stale untested");
+        assert_eq!(chosen(json!({"nodes": {"names": ["cpu", "unknown"]}})).0, "cpu unknown");
+    }
+
+    #[test]
+    fn gpu_nodes_with_another_resource_are_counted() {
+        assert_eq!(choice(json!({})).skipped_by_resource, 1);
+        assert_eq!(choice(json!({"gpus": {"resource": "nvidia.com/mig-1g.10gb"}})).skipped_by_resource, 5);
+        assert_eq!(choice(json!({"nodes": {"names": ["busy"]}})).skipped_by_resource, 0);
+    }
+
+    #[test]
+    fn skip_counts_the_nodes_that_lack_room() {
+        assert_eq!(chosen(json!({"nodes": {"whenBusy": "Skip"}})), ("dead fresh stale untested".into(), 1, 0));
+        assert_eq!(chosen(json!({"nodes": {"whenBusy": "Skip"}, "gpus": {"count": 7}})).1, 0);
+    }
+
+    #[test]
+    fn a_limit_takes_idle_and_longest_untested_first() {
+        assert_eq!(chosen(json!({"nodes": {"limit": 2}})), ("stale untested".into(), 0, 3));
+        assert_eq!(chosen(json!({"nodes": {"limit": 4}})).0, "busy fresh stale untested");
+    }
+
+    #[test]
+    fn the_fallback_is_advised_only_to_a_cluster_with_no_gpu() {
+        let advice = |resources: Value| {
+            why_none(&run(json!({})).spec, &[node("n", |node| node["status"]["allocatable"] = resources)])
+        };
+        assert!(advice(json!({})).contains("AllowFallback"));
+        assert!(!advice(json!({"nvidia.com/mig-1g.10gb": "7"})).contains("AllowFallback"));
+        let pool = run(json!({"nodes": {"selector": {"matchLabels": {"pool": "h100"}}}}));
+        assert!(why_none(&pool.spec, &[]).contains("No node matches nodes.selector"));
+    }
+}

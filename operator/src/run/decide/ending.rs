@@ -1,0 +1,116 @@
+//! What follows a unit's outcome: room for evidence, and once all have one, outliers and the nodes' recorded verdicts.
+//! Each part can be repeated, since the run counts as finished only after them all.
+
+use std::{sync::Arc, time::Duration};
+
+use assay_crds::outcome::Calibration;
+use assay_verdict::Standing;
+use jiff::Timestamp;
+
+use super::{Action, Facts, Next, Task, Work, next::retry_at, work::BATCH};
+use crate::{
+    node_verdict::record::{self, NodeResult},
+    run::{observe::Unit, peers::Standings},
+};
+
+/// How long requests that fail by the API server's own fault may keep the run from finishing.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+/// What came of the work that follows the last node.
+#[derive(Debug, Default)]
+pub struct Ending {
+    pub calibration: Option<Calibration>,
+    /// Why some of it could not be stored.
+    pub unrecorded: Option<String>,
+}
+
+/// Adds the next stage's tasks to `work`. Gives the ending once no stage has any left.
+pub(super) fn after_units(
+    facts: &Facts<'_>,
+    units: &[Unit],
+    next: &[Next],
+    work: &mut Work,
+    wakes: &mut Vec<Timestamp>,
+) -> Option<Ending> {
+    let mut ending = Ending::default();
+    let mut is_done = |work: &mut Work, action: &dyn Fn(&Unit) -> Option<Action>| {
+        let mut is_done = true;
+        let room = work.tasks.len() + BATCH;
+        for unit in units.iter().filter(|unit| unit.outcome().is_some()) {
+            let Some(action) = action(unit) else { continue };
+            match facts.state.unit(&unit.name).failure.as_deref() {
+                Some(failure) if failure.is_refusal || failure.lasted >= PATIENCE => {
+                    ending.unrecorded =
+                        Some(format!("the verdict of {} could not be recorded: {}", unit.name, failure.message));
+                    continue;
+                }
+                Some(failure) if facts.now < retry_at(failure) => wakes.push(retry_at(failure)),
+                _ => work.tasks.push(Task::new(unit, action)),
+            }
+            is_done = false;
+            if work.tasks.len() == room {
+                break;
+            }
+        }
+        is_done
+    };
+
+    if !is_done(work, &|unit| compact(facts, unit)) || !next.iter().all(Next::is_over) {
+        return None;
+    }
+    if !is_done(work, &|unit| read_for_peers(facts, unit)) {
+        return None;
+    }
+    let Some(standings) = facts.state.peers.standings() else {
+        work.compares_peers = true;
+        return None;
+    };
+    if !is_done(work, &|unit| revise(facts, unit, standings.get(&unit.name)?)) {
+        return None;
+    }
+    let records = record::records_node_verdicts(facts.run, facts.settings);
+    if records && !is_done(work, &|unit| record_verdict(facts, unit, standings)) {
+        return None;
+    }
+    Some(Ending { calibration: facts.state.peers.calibration().cloned(), ..ending })
+}
+
+fn compact(facts: &Facts<'_>, unit: &Unit) -> Option<Action> {
+    let is_due = facts.storage.is_surplus(unit) && !facts.state.unit(&unit.name).is_compacted;
+    is_due.then(|| Action::Compact(facts.storage.room_for(unit)))
+}
+
+/// As after a change of leader.
+fn read_for_peers(facts: &Facts<'_>, unit: &Unit) -> Option<Action> {
+    let report = unit.report.as_ref()?;
+    (report.has_evidence && facts.state.peers.lacks(&facts.run.spec, &report.record)).then_some(Action::ReadForPeers)
+}
+
+/// A report is rewritten only if its peers change its outcome or warn of something.
+fn revise(facts: &Facts<'_>, unit: &Unit, standing: &Standing) -> Option<Action> {
+    if facts.state.peers.is_revised(&unit.name) {
+        return None;
+    }
+    let mut outcome = unit.outcome()?.clone();
+    standing.apply(&mut outcome, &mut []);
+    let has_news = !standing.checks.is_empty() || !standing.warnings.is_empty() || Some(&outcome) != unit.outcome();
+    has_news.then(|| Action::Revise(standing.clone(), facts.storage.room_for(unit)))
+}
+
+fn record_verdict(facts: &Facts<'_>, unit: &Unit, standings: &Standings) -> Option<Action> {
+    if facts.state.unit(&unit.name).is_verdict_recorded {
+        return None;
+    }
+    let node = unit.node.as_ref()?;
+    let report = unit.report.as_ref()?;
+    let plan = record::whole_node_plan(facts.run, report, node)?;
+    let mut outcome = unit.outcome()?.clone();
+    let mut figures = report.figures.to_vec();
+    if let Some(standing) = standings.get(&unit.name) {
+        standing.apply(&mut outcome, &mut figures);
+    }
+    // Otherwise its report could not be revised, and no verdict may rest on less than a stored report.
+    let is_stored = Some(&outcome) == unit.outcome();
+    let result = NodeResult { node: Arc::clone(node), report: Arc::clone(report), outcome, figures, plan };
+    is_stored.then(|| Action::RecordVerdict(Box::new(result)))
+}

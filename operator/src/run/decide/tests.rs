@@ -1,0 +1,235 @@
+use std::time::Duration;
+
+use assay_crds::benchmark_report::NodeRecord;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    cache::{AgentPod, FinishedStep, NodeView, PodState},
+    run::state::{Failure, UnitState},
+    testing::{at, concluded, node, report, run},
+};
+
+fn decided(spec: &Value, units: &[Unit], state: &State, second: i64) -> Decision {
+    let observed = Observed { units: units.to_vec(), strays: Vec::new() };
+    decide(&run(spec.clone()), &Settings::default(), &observed, state, &Arbiter::default(), at(second))
+}
+
+fn in_short(next: &Next) -> String {
+    match next {
+        Next::Wait { reason, until: Some(until), .. } => format!("{reason} until {}", until.as_second()),
+        Next::Wait { reason, .. } => reason.to_string(),
+        Next::Collect(_, Some(end)) | Next::Close(end) => format!("{} {}", end.verdict, end.reason),
+        Next::Abandon(end) => format!("Abandon {}", end.reason),
+        Next::Unrecorded(end) => format!("Unrecorded {}", end.reason),
+        Next::Withdraw(cores) => format!("Withdraw {cores:?}"),
+        other => format!("{other:?}").chars().take_while(char::is_ascii_alphabetic).collect(),
+    }
+}
+
+fn each(spec: Value, records: &[Value], second: i64) -> Vec<String> {
+    let units: Vec<Unit> =
+        records.iter().enumerate().map(|(index, record)| Unit::with(&index.to_string(), record.clone())).collect();
+    decided(&spec, &units, &State::default(), second).next.iter().map(in_short).collect()
+}
+
+/// What is decided at each of these seconds, on the node as it is then. Clocks go through the report in between.
+fn over_time_on<const N: usize>(
+    mut unit: Unit,
+    state: UnitState,
+    moments: [(i64, Option<Arc<NodeView>>); N],
+) -> [String; N] {
+    let spec = json!({"gpus": {"expected": 8}, "timeouts": {"queue": "10m", "perNode": "10m"}});
+    let state = State { units: [("n".to_owned(), state)].into(), ..State::default() };
+    moments.map(|(second, node)| {
+        unit.node = node;
+        let decision = decided(&spec, std::slice::from_ref(&unit), &state, second);
+        if let Some(Task { action: Action::Wait(record), .. }) = decision.work.tasks.first() {
+            unit.report = Some(report("n", json!(record)));
+        }
+        in_short(&decision.next[0])
+    })
+}
+
+fn over_time<const N: usize>(unit: &Unit, state: UnitState, seconds: [i64; N]) -> [String; N] {
+    over_time_on(unit.clone(), state, seconds.map(|second| (second, unit.node.clone())))
+}
+
+fn with_pod(state: PodState) -> Unit {
+    let node = (!matches!(state, PodState::Unscheduled(_))).then(|| "n".to_owned());
+    let pod = AgentPod {
+        uid: "u".into(),
+        node,
+        has_stopped: state == PodState::Succeeded,
+        state,
+        step_count: 1,
+        ..AgentPod::default()
+    };
+    let attempt = json!({"pod": "p", "podUid": "u", "gpus": 8, "cores": 8, "startedAt": at(0)});
+    Unit { pod: Some(Arc::new(pod)), ..Unit::with("n", json!({"nodeUid": "n", "attempts": [attempt]})) }
+}
+
+fn changed(mut unit: Unit, change: impl FnOnce(&mut AgentPod)) -> Unit {
+    change(Arc::make_mut(unit.pod.as_mut().unwrap()));
+    unit
+}
+
+fn new() -> UnitState {
+    UnitState::default()
+}
+
+#[test]
+fn nodes_take_turns_and_keep_them_between_attempts() {
+    let mut retrying = concluded("NoVerdict", "PodLost");
+    retrying["outcome"] = Value::Null;
+    let records = [concluded("Pass", "Passed"), json!({}), retrying, json!({})];
+    assert_eq!(each(json!({"nodes": {"maxConcurrent": "50%"}}), &records, 600), ["Done", "Launch", "Launch", "Queued"]);
+}
+
+#[test]
+fn the_run_stops_early_only_when_every_first_node_has_the_same_fault_of_the_cluster() {
+    let last = |ends: &[&str]| {
+        let records: Vec<Value> = ends.iter().map(|reason| concluded("NoVerdict", reason)).chain([json!({})]).collect();
+        each(json!({}), &records, 0).remove(ends.len())
+    };
+    assert_eq!(last(&["ImageUnavailable"; 3]), "NoVerdict StoppedEarly");
+    assert_eq!(last(&["ImageUnavailable"; 2]), "Launch");
+    assert_eq!(last(&["ImageUnavailable", "ImageUnavailable", "ImageUnavailable", "Throttled"]), "Launch");
+    assert_eq!(last(&["Unschedulable"; 3]), "Launch");
+}
+
+#[test]
+fn a_node_that_measures_shows_that_the_fault_is_not_the_clusters() {
+    let mut units = vec![Unit::with("n", concluded("NoVerdict", "ImageUnavailable")); 3];
+    assert!(stop::early(&units).is_some());
+    units.push(changed(with_pod(PodState::Succeeded), |pod| pod.finished_steps = [FinishedStep::default()].into()));
+    assert_eq!(stop::early(&units), None);
+}
+
+#[test]
+fn the_total_timeout_ends_what_has_not_ended() {
+    let spec = json!({"timeouts": {"total": "1m"}});
+    let records = [concluded("Pass", "Passed"), json!({})];
+    assert_eq!(each(spec.clone(), &records, 59), ["Done", "Launch"]);
+    assert_eq!(each(spec, &records, 60), ["Done", "NoVerdict RunTimedOut"]);
+}
+
+#[test]
+fn the_queue_timeout_counts_only_until_the_pod_is_placed() {
+    let queued = with_pod(PodState::Unscheduled(None));
+    assert_eq!(over_time(&queued, new(), [599, 600]), ["Queued until 600", "NoVerdict Unschedulable"]);
+    let placed = with_pod(PodState::Placed { since: at(100) });
+    assert_eq!(over_time(&placed, new(), [819, 820]), ["Measuring until 820", "NoVerdict PodTimedOut"]);
+}
+
+#[test]
+fn a_pod_that_lacks_only_cores_is_taken_back() {
+    let short = with_pod(PodState::Unscheduled(Some("1 Insufficient cpu".into())));
+    assert_eq!(over_time(&short, new(), [1]), ["Withdraw Some(4)"]);
+}
+
+#[test]
+fn a_lost_node_or_pod_ends_the_attempt() {
+    let placed = with_pod(PodState::Placed { since: at(0) });
+    let silent = node("n", |node| {
+        node["status"]["conditions"] = json!([{"type": "Ready", "status": "Unknown", "lastTransitionTime": at(10)}])
+    });
+    let moments = [(129, Some(Arc::clone(&silent))), (130, Some(silent)), (131, None)];
+    assert_eq!(
+        over_time_on(placed.clone(), new(), moments),
+        ["Measuring until 130", "NoVerdict NodeNotReady", "Abandon NodeNotFound"]
+    );
+
+    let unseen = Unit { pod: None, ..placed };
+    assert_eq!(over_time(&unseen, new(), [4, 5]), ["Starting until 5", "FindPod"]);
+    let lookup = Some(Box::new(crate::run::state::Lookup { uid: "u".into(), found: None, at: at(5) }));
+    assert_eq!(over_time(&unseen, UnitState { lookup, ..new() }, [5]), ["Abandon PodLost"]);
+}
+
+#[test]
+fn a_finished_pod_counts_only_from_the_node_that_was_asked_for_and_with_every_step() {
+    let finished = with_pod(PodState::Succeeded);
+    let namesake = node("n", |node| node["metadata"]["uid"] = json!("another"));
+    let units = [
+        finished.clone(),
+        changed(finished.clone(), |pod| pod.node = Some("other".into())),
+        changed(finished.clone(), |pod| pod.step_count = 0),
+        Unit { node: Some(namesake), ..finished },
+    ];
+    let decided = units.map(|unit| over_time(&unit, new(), [1]).concat());
+    assert_eq!(decided, ["Collect", "Abandon PodAltered", "Abandon PodAltered", "Abandon NodeNotFound"]);
+}
+
+#[test]
+fn a_registry_that_refuses_pulls_is_given_five_minutes() {
+    let pulling = with_pod(PodState::Stuck(Outcome::no_verdict(Reason::ImageUnavailable, "429")));
+    let waits = "ImageUnavailable until 320";
+    assert_eq!(over_time(&pulling, new(), [20, 319, 320]), [waits, waits, "NoVerdict ImageUnavailable"]);
+}
+
+#[test]
+fn retries_back_off() {
+    let mut record = concluded("NoVerdict", "PodLost");
+    record["outcome"] = Value::Null;
+    record["attempts"] = json!([record["attempts"][0], record["attempts"][0]]);
+    assert_eq!(over_time(&Unit::with("n", record), new(), [14, 15]), ["PodLost until 15", "Launch"]);
+}
+
+#[test]
+fn missing_gpus_fail_a_node_only_once_they_stay_missing_and_a_reboot_starts_that_again() {
+    let short = |ready_since| {
+        Some(node("n", |node| {
+            node["status"]["allocatable"]["nvidia.com/gpu"] = json!("7");
+            node["status"]["conditions"][0]["lastTransitionTime"] = json!(at(ready_since));
+        }))
+    };
+    let down = Some(node("n", |node| node["status"]["conditions"] = json!([])));
+    let waited = |moments| over_time_on(Unit::with("n", json!({})), new(), moments);
+    let first = "MissingGpus until 120";
+    assert_eq!(waited([(0, short(0)), (119, short(0)), (120, short(0))]), [first, first, "Fail MissingGpus"]);
+    assert_eq!(
+        waited([(0, short(0)), (10, down), (400, short(0))]),
+        [first, "NodeNotReady until 610", "MissingGpus until 520"]
+    );
+    assert_eq!(
+        waited([(0, short(0)), (400, short(390)), (510, short(390))]),
+        [first, "MissingGpus until 510", "Fail MissingGpus"]
+    );
+}
+
+#[test]
+fn each_finished_step_is_inspected_once() {
+    let halfway = changed(with_pod(PodState::Placed { since: at(0) }), |pod| {
+        pod.finished_steps = [FinishedStep::default()].into()
+    });
+    assert_eq!(over_time(&halfway, new(), [1]), ["Inspect"]);
+    assert_eq!(over_time(&halfway, UnitState { steps_read: 1, ..new() }, [1]), ["Measuring until 720"]);
+}
+
+#[test]
+fn an_unreadable_log_is_tried_again_after_a_pause() {
+    let unreadable = UnitState { unreadable: Some((at(0), at(10))), ..new() };
+    assert_eq!(over_time(&with_pod(PodState::Succeeded), unreadable, [14, 15]), ["Measuring until 15", "Collect"]);
+}
+
+#[test]
+fn a_cancel_deletes_a_working_pod_before_any_write_and_keeps_a_finished_pods_result() {
+    let deleted = |state| {
+        let decision = decided(&json!({"cancel": true}), &[with_pod(state)], &State::default(), 1);
+        (in_short(&decision.next[0]), decision.work.deletes.len())
+    };
+    assert_eq!(deleted(PodState::Succeeded), ("Collect".into(), 0));
+    assert_eq!(deleted(PodState::Placed { since: at(0) }), ("Abandon Cancelled".into(), 1));
+}
+
+#[test]
+fn a_report_that_is_refused_is_tried_until_the_queue_timeout_and_no_pod_is_made_meanwhile() {
+    let refused = |seconds| {
+        let failure =
+            Failure { at: at(0), is_refusal: true, lasted: Duration::from_secs(seconds), ..Failure::default() };
+        UnitState { failure: Some(Box::new(failure)), ..new() }
+    };
+    let unit = Unit { report: None, has_had_report: false, ..Unit::with("n", json!(NodeRecord::default())) };
+    assert_eq!(over_time(&unit, refused(599), [29, 30]), ["NotRecorded until 30", "Starting"]);
+    assert_eq!(over_time(&unit, refused(600), [1]), ["Unrecorded NotRecorded"]);
+}

@@ -1,0 +1,111 @@
+//! A read that `decide` asks for, and the second step that judges what came. Logs are too large to be observed.
+
+use std::sync::Arc;
+
+use assay_crds::{
+    benchmark_report::{Evidence, NodeRecord},
+    benchmark_run::BenchmarkRunSpec,
+    outcome::Outcome,
+};
+use jiff::Timestamp;
+
+use super::{
+    conclude, judge,
+    references::{References, Sources},
+    size::Room,
+};
+use crate::{
+    attempt::{
+        collect::{self, Log},
+        plan::PodPlan,
+    },
+    cache::AgentPod,
+    run::decide::PodId,
+};
+
+pub struct Collection {
+    /// The pod whose logs are read, with the plan that they must answer.
+    pub read: Option<(Arc<AgentPod>, Arc<PodPlan>)>,
+    /// The pod to delete once the attempt's end is stored.
+    pub delete: Option<PodId>,
+    pub purpose: Purpose,
+    pub record: NodeRecord,
+    pub sources: Sources,
+    pub room: Room,
+    pub now: Timestamp,
+}
+
+pub enum Purpose {
+    /// The pod goes on. Its finished steps are stored only if they settle the node's outcome.
+    Inspect,
+    /// The pod succeeded. While patient, a log that cannot be read is tried again.
+    Finish {
+        is_patient: bool,
+    },
+    CutShort(Outcome),
+}
+
+/// What was read.
+#[derive(Default)]
+pub struct Fetched {
+    pub logs: Vec<Log>,
+    /// The last lines of the container that was cut short.
+    pub tail: Option<Vec<u8>>,
+    /// The evidence that the unit's report holds.
+    pub stored: Option<Evidence>,
+    pub references: References,
+}
+
+pub enum Judged {
+    Unreadable,
+    /// So many steps were looked at. The record, if any, holds their evidence and its attempt is still open.
+    Inspected(usize, Option<NodeRecord>),
+    Ended(NodeRecord),
+}
+
+impl Collection {
+    /// The container whose last lines explain the fault.
+    pub fn container_at_fault(&self) -> Option<&str> {
+        self.read.as_ref().filter(|_| self.is_cut_short())?.0.current_container.as_deref()
+    }
+
+    pub fn is_cut_short(&self) -> bool {
+        matches!(self.purpose, Purpose::CutShort(_))
+    }
+
+    /// Whether what an inspection stored may be all that is left of the attempt.
+    pub fn may_need_stored_evidence(&self) -> bool {
+        !matches!(self.purpose, Purpose::Inspect)
+    }
+
+    pub fn judge(&self, spec: &BenchmarkRunSpec, fetched: Fetched) -> Judged {
+        let Fetched { logs, tail, stored, references } = fetched;
+        let steps = logs.len();
+        let is_readable = logs.iter().all(Result::is_ok);
+        let mut collected = self.read.as_ref().map(|(pod, plan)| collect::open(pod, plan, logs)).unwrap_or_default();
+        let is_settled = |evidence: &Evidence| judge::settled(spec, &references, evidence).is_some();
+        match &self.purpose {
+            Purpose::Inspect if is_settled(&collected.evidence) => {
+                return Judged::Inspected(
+                    steps,
+                    Some(conclude::hold_evidence(spec, self.record.clone(), collected.evidence)),
+                );
+            }
+            Purpose::Inspect if is_readable => return Judged::Inspected(steps, None),
+            Purpose::Inspect | Purpose::Finish { is_patient: true } if !is_readable => return Judged::Unreadable,
+            Purpose::Inspect | Purpose::Finish { .. } => {}
+            Purpose::CutShort(fault) => {
+                collected.fault = Some(fault.clone());
+                collected.exit_code = self.read.as_ref().and_then(|(pod, _)| pod.exit_code);
+                collected.output_tail = tail.filter(|tail| !tail.is_empty()).map(|tail| collect::tail(&tail));
+            }
+        }
+        // What an inspection stored settles the node's outcome, even if the pod and its logs are gone by now.
+        let pod_uid = self.record.attempts.last().and_then(|attempt| attempt.pod_uid.as_ref());
+        let inspected = stored.filter(|stored| Some(&stored.pod_uid) == pod_uid);
+        if let Some(inspected) = inspected.filter(|_| collected.fault.is_some() && !is_settled(&collected.evidence)) {
+            collected.evidence = inspected;
+        }
+        Judged::Ended(conclude::end_attempt(spec, self.record.clone(), collected, &references, self.now))
+    }
+}

@@ -1,0 +1,101 @@
+//! Fixes a new run's targets. Nothing is launched until their list is stored, and it is stored only once.
+
+use std::time::Duration;
+
+use assay_crds::{
+    BenchmarkRun,
+    benchmark_run::{BenchmarkRunSpec, RunStatus, Targets},
+    outcome::{Outcome, Reason},
+};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{Settings, cluster::Cluster, decide::stop, report::references, state::State, status};
+use crate::{
+    attempt::plan,
+    placement::{candidates::Candidates, permission, targets},
+    runtime::{Error, after},
+};
+
+/// How often a run looks again at the earlier run that it waits for.
+const SOURCE_POLL: Duration = Duration::from_secs(2);
+
+/// Gives the time to try again, if the run must wait.
+pub async fn start(
+    cluster: &impl Cluster,
+    run: &BenchmarkRun,
+    settings: &Settings,
+    state: &mut State,
+) -> Result<Option<Timestamp>, Error> {
+    let now = cluster.now();
+    let status = match held_back(cluster, run, settings, now) {
+        Some(status) => status,
+        None => match cluster.candidates().await {
+            Ok(candidates) => with_targets(cluster, run, settings, &candidates, now),
+            Err(error) => {
+                // Only the first error is shown. Its words change from try to try, and each write would cause a try.
+                if run.status.as_ref().is_none_or(|status| status.reason.is_none()) {
+                    cluster.write_status(&status::pending(run, &error.to_string(), now)).await?;
+                }
+                return Err(error);
+            }
+        },
+    };
+    cluster.write_status(&status).await?;
+    state.status_written = Some(now);
+    Ok(status.started_at.is_none().then(|| after(now, SOURCE_POLL)))
+}
+
+/// Why no run of this spec could work in this namespace.
+pub fn refusal(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) -> Option<Outcome> {
+    if let Err(cause) = permission::check(spec, namespace, settings) {
+        return Some(Outcome::no_verdict(Reason::NotPermitted, cause));
+    }
+    let cause = plan::validate(spec).err()?;
+    Some(Outcome::no_verdict(Reason::InvalidSpec, format!("{}.", cause.trim_end_matches('.'))))
+}
+
+/// The status of a run that gets no targets now. One that is only past its deadline gets them, to account for each.
+fn held_back(cluster: &impl Cluster, run: &BenchmarkRun, settings: &Settings, now: Timestamp) -> Option<RunStatus> {
+    let refused = |outcome| status::refused(run, outcome, now);
+    let stop = stop::of_run(run, settings, now);
+    if let Some(stop) = stop.clone().filter(|stop| stop.reason != Reason::RunTimedOut) {
+        return Some(refused(stop));
+    }
+    if let Some(refusal) = refusal(&run.spec, &run.namespace().unwrap_or_default(), settings) {
+        return Some(refused(refusal));
+    }
+    run.spec.sources().next()?;
+    let (cause, waits) = references::unready_source(run, &cluster.neighbours(), now)?;
+    Some(if waits && stop.is_none() {
+        status::pending(run, &cause.message, now)
+    } else {
+        refused(stop.unwrap_or(cause))
+    })
+}
+
+fn with_targets(
+    cluster: &impl Cluster,
+    run: &BenchmarkRun,
+    settings: &Settings,
+    candidates: &Candidates,
+    now: Timestamp,
+) -> RunStatus {
+    let refused = |reason, message: String| status::refused(run, Outcome::no_verdict(reason, message), now);
+    let mut chosen = targets::choose(&run.spec, candidates);
+    // 0.1.0 made reports before it left Pending.
+    chosen.names.extend(cluster.reports().iter().map(|report| report.record.node.to_string()));
+    if chosen.names.is_empty() {
+        let advice = (chosen.skipped_busy == 0).then(|| targets::why_none(&run.spec, &candidates.nodes));
+        return status::without_targets(run, &chosen, advice, now);
+    }
+    let namespace = run.namespace().unwrap_or_default();
+    if let Err(cause) = permission::check_room(chosen.names.len(), cluster.reports_in_namespace(), &namespace, settings)
+    {
+        return refused(Reason::NotPermitted, cause);
+    }
+    match Targets::new(&chosen.names) {
+        Ok(targets) => status::started(run, &chosen, targets, now),
+        Err(cause) => refused(Reason::InvalidSpec, format!("{cause}. Split the nodes over two runs.")),
+    }
+}

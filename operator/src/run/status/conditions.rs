@@ -1,0 +1,30 @@
+//! A run's conditions, which follow from the rest of its status.
+
+use assay_crds::{
+    BenchmarkRun,
+    benchmark_run::{FINISHED, RunStatus},
+    conditions::{Conditions, READY, RECONCILING, STALLED},
+    outcome::{Reason, Verdict},
+};
+use jiff::Timestamp;
+
+pub fn with_conditions(run: &BenchmarkRun, status: RunStatus, now: Timestamp) -> RunStatus {
+    let previous = run.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    let reason = status.reason.unwrap_or(Reason::Starting);
+    let message = &*status.message;
+    let conditions = Conditions::new(previous, run.metadata.generation, now);
+    let conditions = conditions.with(FINISHED, Some(status.verdict.is_some()), reason, message);
+    let conditions = match status.verdict {
+        None => conditions.with(READY, None, reason, message).with(RECONCILING, Some(true), reason, message),
+        Some(Verdict::Pass) => conditions.with(READY, Some(true), reason, message),
+        // kstatus waits for ever on Ready: False, and Ready: True would call a failure green.
+        Some(_) if status.advisory => conditions,
+        Some(_) => conditions.with(READY, Some(false), reason, message).with(STALLED, Some(true), reason, message),
+    };
+    RunStatus {
+        observed_generation: run.metadata.generation.unwrap_or_default(),
+        passed_of_total: format!("{}/{}", status.counts.passed, status.counts.total).into(),
+        conditions: conditions.build(),
+        ..status
+    }
+}
