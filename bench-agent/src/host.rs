@@ -1,6 +1,6 @@
 //! What Linux says of the host.
 
-use std::{fs, path::Path};
+use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 
 use assay_report::Environment;
 
@@ -27,6 +27,36 @@ fn hottest_board_zone(folder: &Path) -> Option<u16> {
     (millidegrees.filter(|reading| *reading > 0).max()? / 1000).try_into().ok()
 }
 
+/// The processors of each NUMA node that has any.
+pub type NumaNodes = BTreeMap<u16, Vec<usize>>;
+
+pub fn numa_nodes() -> NumaNodes {
+    nodes(Path::new("/sys/devices/system/node"))
+}
+
+fn nodes(folder: &Path) -> NumaNodes {
+    let node = |entry: fs::DirEntry| {
+        let number = entry.file_name().to_str()?.strip_prefix("node")?.parse().ok()?;
+        Some((number, cpus(&fs::read_to_string(entry.path().join("cpulist")).ok()?)?))
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(node).collect()
+}
+
+/// Reads a list such as `0-3,8`; `None` for an empty one.
+fn cpus(list: &str) -> Option<Vec<usize>> {
+    let mut cpus = Vec::new();
+    for part in list.trim().split(',') {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        cpus.extend((first.parse::<u16>().ok()?..=last.parse().ok()?).map(usize::from));
+    }
+    Some(cpus)
+}
+
+/// For how long the calling thread has been ready to run and had no processor, whether for others' work or for a CPU limit.
+pub fn time_waiting_for_processor() -> Option<Duration> {
+    Some(Duration::from_nanos(read(Path::new("/proc/thread-self/schedstat"))?.split(' ').nth(1)?.parse().ok()?))
+}
+
 fn read(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }
@@ -34,6 +64,16 @@ fn read(path: &Path) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_node_with_no_processor_is_left_out() {
+        let folder = tempfile::tempdir().unwrap();
+        for (node, list) in [("node0", "0-1,4\n"), ("node1", "2\n"), ("node3", "\n")] {
+            fs::create_dir(folder.path().join(node)).unwrap();
+            fs::write(folder.path().join(node).join("cpulist"), list).unwrap();
+        }
+        assert_eq!(nodes(folder.path()), [(0, vec![0, 1, 4]), (1, vec![2])].into());
+    }
 
     #[test]
     fn the_chassis_is_the_hottest_zone_of_the_board() {

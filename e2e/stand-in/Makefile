@@ -20,7 +20,7 @@ $(OUT)/%.o: src/%.cpp $(wildcard src/*.h $(KERNELS)/*.cu*) Makefile
 $(OUT)/libcuda.so.1: $(patsubst src/%.cpp,$(OUT)/%.o,$(wildcard src/cuda_*.cpp))
 	$(LINK)
 
-$(OUT)/libnvidia-ml.so.1: $(OUT)/nvml.o
+$(OUT)/libnvidia-ml.so.1: $(patsubst src/%.cpp,$(OUT)/%.o,$(wildcard src/nvml_*.cpp))
 	$(LINK)
 
 $(OUT)/libcublasLt.so.12: $(OUT)/cublaslt.o $(OUT)/libcuda.so.1

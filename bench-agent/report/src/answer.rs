@@ -27,6 +27,15 @@ impl Answer {
     pub fn is_right(&self) -> bool {
         self.error.is_some_and(|error| error.get().abs() <= self.gate.get())
     }
+
+    /// What is wrong with it, as a clause.
+    pub fn finding(&self) -> String {
+        match (&self.detail, self.error) {
+            (Some(detail), _) => detail.to_string(),
+            (None, Some(error)) => format!("its error is {error} and the limit is {}", self.gate),
+            (None, None) => "it is not a finite number".to_owned(),
+        }
+    }
 }
 
 #[cfg(test)]

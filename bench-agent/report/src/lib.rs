@@ -28,7 +28,7 @@ pub mod transport;
 pub use answer::Answer;
 pub use duration::Duration;
 pub use encoding::decode_text;
-pub use environment::{Environment, Gpu, Sharing};
+pub use environment::{Chip, Environment, Gpu, Sharing};
 pub use execution::Execution;
 pub use finite::Finite;
 pub use quantity::Quantity;

@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// The version of the report format that this build writes, and the newest that it reads.
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 /// What the agent measured for one plan. It holds facts; the verdict is drawn elsewhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,6 +70,9 @@ pub struct BenchmarkResult {
     /// Why the validity is not Valid.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub validity_note: Option<Text>,
+    /// Whether it is Invalid only by a software thermal slowdown of cards that were not seen near their temperature limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub heat_unconfirmed: bool,
     #[serde(flatten)]
     pub measured: Measured,
 }
@@ -121,6 +124,7 @@ pub enum Cause {
     MissingLibrary,
     HardwareRefused,
     SharedGpu,
+    SetupError,
     BenchmarkTimedOut,
     BenchmarkCrashed,
     DeviceError,
@@ -133,6 +137,27 @@ pub enum Cause {
 impl Problem {
     pub fn new(cause: Cause, message: impl Into<Text>) -> Self {
         Self { cause, message: message.into() }
+    }
+}
+
+impl BenchmarkResult {
+    /// The result of a benchmark during which no hardware was watched.
+    pub fn unwatched(name: &str, measured: Measured) -> Self {
+        let validity = Validity::NotApplicable;
+        Self { name: name.into(), validity, validity_note: None, heat_unconfirmed: false, measured }
+    }
+
+    /// Whether it throttled in a way that `failOnThrottle` fails.
+    pub fn throttled_for_certain(&self) -> bool {
+        self.validity == Validity::Invalid && !self.heat_unconfirmed
+    }
+}
+
+impl Measured {
+    /// How many GPUs a tool's output shows at work: its ranks, or the devices in its series.
+    pub fn gpus_used(&self) -> Option<u32> {
+        let in_series = self.series.iter().filter_map(|series| series.dimensions.gpu.max(series.dimensions.peer));
+        self.execution.as_ref().and_then(|run| run.ranks).or(in_series.max().map(|last| u32::from(last) + 1))
     }
 }
 

@@ -64,8 +64,9 @@ pub fn decode(json: &[u8]) -> Result<Report, Damage> {
     struct Versioned {
         format_version: u64,
     }
+    let is_known = |report: &Report| (1..=FORMAT_VERSION).contains(&report.format_version);
     // Naming the field at fault doubles the work, so only a report that is refused is read again for that.
-    if let Some(report) = serde_json::from_slice(json).ok().filter(|it: &Report| it.format_version == FORMAT_VERSION) {
+    if let Some(report) = serde_json::from_slice(json).ok().filter(is_known) {
         return Ok(report);
     }
     let Versioned { format_version } =
@@ -108,7 +109,7 @@ mod tests {
         assert!(matches!(open(log_line.as_bytes(), ""), Err(Damage::NoDigest)));
         assert!(matches!(open(b"hello\n", &termination_message), Err(Damage::NoReport)));
         assert!(matches!(open(&log_line.as_bytes()[..60], &termination_message), Err(Damage::WrongDigest)));
-        assert!(matches!(decode(br#"{"formatVersion": 2}"#), Err(Damage::UnknownVersion(2))));
+        assert!(matches!(decode(br#"{"formatVersion": 3}"#), Err(Damage::UnknownVersion(3))));
         let error = decode(br#"{"formatVersion": 1, "startedAt": 5}"#).unwrap_err();
         assert!(error.to_string().contains("startedAt"), "{error}");
     }

@@ -7,7 +7,7 @@ pub mod seeded;
 
 use std::time::Duration;
 
-use assay_report::plan::GemmType;
+use assay_report::{Chip, Finite, plan::GemmType};
 pub use fabric::{BufferOf, Fabric, Rank, Share};
 pub use kernel::*;
 use serde::{Deserialize, Serialize};
@@ -19,6 +19,8 @@ use crate::Result;
 pub struct Target {
     pub index: u16,
     pub uuid: String,
+    /// As messages name it.
+    pub name: String,
     pub numa_node: Option<u16>,
 }
 
@@ -45,6 +47,8 @@ pub trait Device: Sized {
     type Mark;
 
     fn capacity(&self) -> Result<Capacity>;
+    /// `None` where the work is not done by a GPU.
+    fn specification(&self) -> Option<Specification>;
     /// A stream that shares this one's buffers, and runs in no order with it.
     fn another_stream(&self) -> Result<Self>;
 
@@ -72,14 +76,14 @@ pub trait Device: Sized {
     fn has_reached(&self, mark: &Self::Mark) -> Result<bool>;
     /// Waits for all queued work, as promptly as it can.
     fn wait(&self) -> Result<()>;
-    /// Waits for the work that `queue` queues, and says how long it took on the device.
-    fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Duration>;
+    /// Gives `queue` each number from 0 to `calls`, waits, and says how long the work of all but the first took on the device.
+    fn time(&self, calls: usize, queue: impl FnMut(usize) -> Result<()>) -> Result<Duration>;
 
     fn allocate(&self, words: usize) -> Result<Self::Buffer> {
         self.try_allocate(words)?.ok_or_else(|| {
             let mebibytes = words.div_ceil(1 << 18);
             let message = format!("cannot allocate {mebibytes} MiB more; free some memory, or choose a smaller size");
-            assay_report::Problem::new(assay_report::Cause::DeviceError, message)
+            assay_report::Problem::new(assay_report::Cause::SetupError, message)
         })
     }
 
@@ -97,6 +101,13 @@ pub struct Planned<P> {
     pub ways: usize,
     /// The library that computes it, if one does.
     pub library: Option<String>,
+}
+
+/// What a GPU's floors follow from. A vGPU says this to CUDA, and not to NVML.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Specification {
+    pub chip: Chip,
+    pub memory_gigabytes_per_second: Option<Finite>,
 }
 
 /// The size of a device, from which benchmarks take the size of their work.

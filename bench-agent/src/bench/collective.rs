@@ -24,11 +24,13 @@ struct Team<'a, F: Fabric> {
 }
 
 pub fn run<'a, F: Fabric>(fabric: &'a F, gpu_job: &'a GpuJob<'a>, collective: &Collective) -> Result<()> {
-    let devices = each_rank(fabric, gpu_job, |_, gpu| fabric.open(gpu))?;
-    let capacity = each_rank(fabric, gpu_job, |rank, _| devices[rank].capacity())?[0];
+    let devices = each_rank(fabric, gpu_job, |_, gpu| gpu_job.job.on_gpu(gpu, 1).open(fabric))?;
+    let mut capacities = each_rank(fabric, gpu_job, |rank, _| devices[rank].capacity())?;
+    capacities.sort_by_key(|capacity| capacity.free_bytes);
+    let capacity = capacities[0];
     let mut sizes = collective.sizes();
     if sizes == Collective::default().sizes() {
-        sizes.retain(|size| *size as usize <= capacity.total_bytes / 8);
+        sizes.retain(|size| *size as usize <= (capacity.total_bytes / 8).min(capacity.free_bytes / 4));
     }
     let (group, library) = fabric.join(&devices)?;
     gpu_job.job.describe(format!("{} ranks", devices.len()));

@@ -9,7 +9,7 @@ use assay_report::plan::{Gemm, GemmType};
 
 use super::{
     gpu_job::{GpuJob, worst},
-    sampler::{fastest_way, time_batch},
+    sampler::fastest_way,
 };
 use crate::{
     Result,
@@ -28,29 +28,36 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, gemm: &Gemm) -> Result<(
     // The default shrinks to fit a small device, whether or not the plan writes it out.
     let chosen = gemm.size.filter(|size| *size != Gemm::DEFAULT_SIZE);
     let size = chosen.map_or(capacity.gemm_size, |size| size as usize).min(capacity.largest_gemm_size);
-    let Some(Planned { product, ways, library }) = device.plan_product(gemm.dtype, size, gpu_job.seed())? else {
-        gpu_job.job.not_applicable(&format!("the GPU has no {} arithmetic", gemm.dtype));
+    let mut dtype = gemm.dtype;
+    let mut planned = device.plan_product(dtype, size, gpu_job.seed())?;
+    // The suites' type. A card from before Ampere does the same work on the same tensor cores in fp16.
+    if planned.is_none() && dtype == GemmType::Bf16 {
+        dtype = GemmType::Fp16;
+        planned = device.plan_product(dtype, size, gpu_job.seed())?;
+    }
+    let Some(Planned { product, ways, library }) = planned else {
+        gpu_job.job.not_applicable(&format!("the GPU has no {dtype} arithmetic"));
         return Ok(());
     };
-    gpu_job.job.describe(format!("{}, size {size}", gemm.dtype));
+    gpu_job.job.describe(format!("{dtype}, size {size}"));
     if let Some(library) = library {
         gpu_job.job.name_library(library);
     }
-    let words = size * size / Output::of(gemm.dtype).per_word();
+    let words = size * size / Output::of(dtype).per_word();
     let count = (capacity.free_bytes / 8 / (4 * words)).clamp(1, MOST_OUTPUTS);
     let outputs = repeat_with(|| device.allocate(words)).take(count).collect::<Result<Vec<D::Buffer>>>()?;
     let sums = device.allocate(2 * outputs.len())?;
     let way = fastest_way(device, ways, |way| device.multiply(&product, way, &outputs[0]))?;
 
-    let reference = Reference::new(gemm.dtype, size, gpu_job.seed());
+    let reference = Reference::new(dtype, size, gpu_job.seed());
     device.clear(&outputs[0])?;
     device.multiply(&product, way, &outputs[0])?;
-    gpu_job.answer("sampled outputs", reference.error(device, &outputs[0])?, gate(gemm.dtype));
+    gpu_job.answer("sampled outputs", reference.error(device, &outputs[0])?, gate(dtype));
     let checked = drain(device, &outputs[..1], &sums)?[0];
 
     let point = gpu_job.sampler(1).rate(2.0 * (size as f64).powi(3) / 1e12, capacity.sample_time, |count| {
-        let took = time_batch(device, count, |call| device.multiply(&product, way, &outputs[call % outputs.len()]))?;
-        let checksums = drain(device, &outputs[..count.min(outputs.len())], &sums)?;
+        let took = device.time(count, |call| device.multiply(&product, way, &outputs[call % outputs.len()]))?;
+        let checksums = drain(device, &outputs[..(count + 1).min(outputs.len())], &sums)?;
         // A checksum of 0 was not computed, and must not pass for being equal to another such.
         let differing = checksums.iter().filter(|sum| **sum != checked || **sum == 0);
         gpu_job.count_wrong("products that differ", differing.count() as u64);

@@ -1,24 +1,47 @@
 //! A benchmark's work on one GPU, and how its findings are put down to that GPU.
 
-use std::cell::Cell;
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
 
 use assay_report::{Answer, Cause, Dimensions, Finite, Point, Problem, Series, Text};
 use crossbeam_utils::sync::WaitGroup;
 
 use super::{job::Job, sampler::Sampler};
-use crate::{Result, worker::Event};
+use crate::{
+    Result,
+    backend::{Backend, Device},
+    host,
+    worker::Event,
+};
+
+/// A thread that waited for a processor for this share of its time measured the host, and not the GPU.
+const STARVED_SHARE: f64 = 0.25;
+/// A few slices of the scheduler say nothing of the host.
+const LEAST_WAIT: Duration = Duration::from_millis(100);
 
 pub struct GpuJob<'a> {
     pub job: &'a Job<'a>,
     pub gpu: Option<u16>,
     turns: usize,
     start_line: Cell<Option<WaitGroup>>,
+    /// When sampling began, and how long the thread had waited for a processor by then.
+    sampling_since: Cell<Option<(Instant, Duration)>>,
 }
 
 impl<'a> GpuJob<'a> {
     /// It takes one of `turns` equal shares of the benchmark's time, and samples once all on its `start_line` are ready.
     pub fn new(job: &'a Job<'a>, gpu: Option<u16>, turns: usize, start_line: Option<WaitGroup>) -> Self {
-        Self { job, gpu, turns, start_line: Cell::new(start_line) }
+        Self { job, gpu, turns, start_line: Cell::new(start_line), sampling_since: Cell::new(None) }
+    }
+
+    pub fn open<B: Backend>(&self, backend: &B) -> Result<B::Device> {
+        let device = backend.open(self.gpu)?;
+        if let Some((gpu, specification)) = self.gpu.zip(device.specification()) {
+            self.job.reporter.send(Event::Opened(gpu, specification));
+        }
+        Ok(device)
     }
 
     /// Does the work, so that a failure or a hang can be put down to this GPU.
@@ -37,7 +60,17 @@ impl<'a> GpuJob<'a> {
         if let Err(problem) = work() {
             self.job.fail(self.blame(peer, problem));
         }
+        if let Some(percent) = self.starved_percent() {
+            self.job.reporter.send(Event::Starved(percent));
+        }
         gpus().for_each(|gpu| self.job.reporter.send(Event::Ended(gpu)));
+    }
+
+    fn starved_percent(&self) -> Option<u8> {
+        let (since, waited_before) = self.sampling_since.get().filter(|_| self.job.kind.is_timed_by_host())?;
+        let waited = host::time_waiting_for_processor()?.checked_sub(waited_before)?;
+        let share = waited.div_duration_f64(since.elapsed());
+        (waited >= LEAST_WAIT && share >= STARVED_SHARE).then_some((100.0 * share) as u8)
     }
 
     /// Names the GPU in a problem, unless every GPU would meet it alike.
@@ -51,8 +84,12 @@ impl<'a> GpuJob<'a> {
     }
 
     fn about(&self, peer: Option<u16>, message: &str) -> Text {
-        let subject = Dimensions { gpu: self.gpu, peer, ..Dimensions::default() };
-        if self.gpu.is_some() { format!("{subject}: {message}").into() } else { message.into() }
+        let name = |gpu: Option<u16>| self.job.targets.iter().find(|it| Some(it.index) == gpu).map(|it| &it.name);
+        match [name(self.gpu), name(peer)] {
+            [Some(gpu), Some(peer)] => format!("{gpu} to {peer}: {message}").into(),
+            [Some(gpu), None] => format!("{gpu}: {message}").into(),
+            _ => message.into(),
+        }
     }
 
     /// Repeats `copy` until the supervisor has read the state of the PCIe link, which slows down whenever it idles.
@@ -75,6 +112,8 @@ impl<'a> GpuJob<'a> {
             start_line.wait();
             self.gpu.into_iter().for_each(|gpu| self.job.reporter.send(Event::Began(gpu)));
         }
+        let now = || Some((Instant::now(), host::time_waiting_for_processor()?));
+        self.sampling_since.set(self.sampling_since.get().or_else(now));
         Sampler::new(&self.job.sampling.divided(self.turns * measurements), self.job.epoch)
     }
 

@@ -39,7 +39,7 @@ impl Job<'_> {
             let start_line = WaitGroup::new();
             for gpu in backend.gpus() {
                 let (gpu_job, work) = (GpuJob::new(self, gpu, 1, Some(start_line.clone())), &work);
-                scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &backend.open(gpu)?)));
+                scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &gpu_job.open(backend)?)));
             }
         });
     }
@@ -51,7 +51,7 @@ impl Job<'_> {
             let (gpu_job, work) = (self.on_gpu(*gpu, gpus.len()), &work);
             // A thread of its own, since the work may tie it to a NUMA node.
             thread::scope(|scope| {
-                drop(scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &backend.open(gpu_job.gpu)?))))
+                drop(scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &gpu_job.open(backend)?))))
             });
         }
     }

@@ -3,7 +3,7 @@
 use super::{
     gpu_job::GpuJob,
     patterns::{Checker, buffer_words},
-    sampler::{fastest_way, time_batch},
+    sampler::fastest_way,
 };
 use crate::{
     Result,
@@ -24,7 +24,7 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
 
     let point = gpu_job.sampler(1).rate(8.0 * words as f64 / 1e9, capacity.sample_time / 2, |count| {
         device.clear(to)?;
-        let took = time_batch(device, count, |_| copy(way))?;
+        let took = device.time(count, |_| copy(way))?;
         gpu_job.count_wrong("copied words", checker.wrong_words(to, words, pattern)?);
         Ok(took)
     })?;

@@ -62,7 +62,7 @@ fn claim<D: Device>(device: &D, percent: u8) -> Result<Vec<(D::Buffer, usize)>> 
     if pieces.is_empty() || left > wanted / 10 + SMALLEST_PIECE_WORDS {
         let (got, wanted) = ((wanted - left) >> 18, wanted >> 18);
         let message = format!("only {got} of {wanted} MiB could be allocated; check what else holds its memory");
-        return Err(Problem::new(Cause::DeviceError, message));
+        return Err(Problem::new(Cause::SetupError, message));
     }
     Ok(pieces)
 }

@@ -26,7 +26,8 @@ impl<'a, D: Device> Checker<'a, D> {
     }
 }
 
-/// The words of a buffer of `wanted_bytes`, or of the power of two that fits a quarter of a small device.
+/// The words of a buffer of `wanted_bytes`, or of the power of two that fits a quarter of a small device and a third of
+/// what its other users leave.
 pub fn buffer_words(capacity: &Capacity, wanted_bytes: usize) -> usize {
-    wanted_bytes.min(1 << (capacity.total_bytes / 4).max(16).ilog2()) / 4
+    wanted_bytes.min(1 << (capacity.total_bytes / 4).min(capacity.free_bytes / 3).max(16).ilog2()) / 4
 }

@@ -6,7 +6,6 @@ use super::{
     gpu_job::GpuJob,
     job::Job,
     patterns::{Checker, buffer_words},
-    sampler::time_batch,
 };
 use crate::{
     Result,
@@ -26,7 +25,8 @@ pub fn run(fabric: &impl Fabric, job: &Job<'_>) {
 }
 
 fn measure(fabric: &impl Fabric, gpu_job: &GpuJob<'_>, peer: u16) -> Result<()> {
-    let (source, target) = (fabric.open(gpu_job.gpu)?, fabric.open(Some(peer))?);
+    let source = gpu_job.open(fabric)?;
+    let target = fabric.open(Some(peer))?;
     let access = fabric.connect(&source, &target)?;
     let capacity = source.capacity()?;
     let words = buffer_words(&capacity, BUFFER_BYTES).min(buffer_words(&target.capacity()?, BUFFER_BYTES));
@@ -37,7 +37,7 @@ fn measure(fabric: &impl Fabric, gpu_job: &GpuJob<'_>, peer: u16) -> Result<()> 
     let point = gpu_job.sampler(1).rate(4.0 * words as f64 / 1e9, capacity.sample_time / 5, |count| {
         target.clear(&to)?;
         target.wait()?;
-        let took = time_batch(&source, count, |_| fabric.push(&source, &from, &to))?;
+        let took = source.time(count, |_| fabric.push(&source, &from, &to))?;
         gpu_job.count_wrong(&format!("words sent to GPU {peer}"), checker.wrong_words(&to, words, pattern)?);
         Ok(took)
     })?;

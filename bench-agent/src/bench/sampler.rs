@@ -70,11 +70,6 @@ fn batch_size(target: Duration, count: usize, took: Duration) -> usize {
     ((target.div_duration_f64(took) * count as f64) as usize).clamp(1, LARGEST_BATCH)
 }
 
-/// Times `count` calls of `queue`, which is given the number of each call.
-pub fn time_batch(device: &impl Device, count: usize, queue: impl FnMut(usize) -> Result<()>) -> Result<Duration> {
-    device.time(|| (0..count).try_for_each(queue))
-}
-
 /// The fastest of several ways to do one thing. They take turns, so that none gains from coming first on a cool chip.
 pub fn fastest_way(device: &impl Device, ways: usize, queue: impl Fn(usize) -> Result<()>) -> Result<usize> {
     const ROUNDS: usize = 3;
@@ -82,10 +77,10 @@ pub fn fastest_way(device: &impl Device, ways: usize, queue: impl Fn(usize) -> R
         return Ok(0);
     }
     (0..ways).try_for_each(&queue)?;
-    let count = batch_size(device.capacity()?.sample_time / 10, 1, time_batch(device, 1, |_| queue(0))?);
+    let count = batch_size(device.capacity()?.sample_time / 10, 1, device.time(1, |_| queue(0))?);
     let mut times = vec![Vec::new(); ways];
     for way in (0..ROUNDS * ways).map(|turn| turn % ways) {
-        times[way].push(time_batch(device, count, |_| queue(way))?);
+        times[way].push(device.time(count, |_| queue(way))?);
     }
     times.iter_mut().for_each(|times| times.sort());
     Ok((0..ways).min_by_key(|way| times[*way][ROUNDS / 2]).unwrap_or(0))

@@ -9,7 +9,6 @@ use super::{
     gpu_job::GpuJob,
     numa::{self, Unplaced},
     patterns::{Checker, buffer_words},
-    sampler::time_batch,
 };
 use crate::{
     Result,
@@ -24,8 +23,8 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, transfer: &Transfer) -> 
         Placement::AsAsked => "",
         Placement::Misplaced => {
             gpu_job.warn(
-                "no processor of its NUMA node may be used, so transfers went through remote memory. They have no \
-                 floor, and their variants end in Misplaced",
+                "no processor of its NUMA node may be used, so transfers went through remote memory. Their \
+                 variants end in Misplaced",
             );
             Transfer::MISPLACED_SUFFIX
         }
@@ -42,16 +41,16 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, transfer: &Transfer) -> 
     device.with_pinned(&mut host, |host| host.iter_mut().zip(0..).for_each(|(word, at)| *word = pattern.word(at)))?;
     let point = sampler.rate(gigabytes, target, |count| {
         device.clear(&buffer)?;
-        let took = time_batch(device, count, |_| device.upload(&host, &buffer))?;
+        let took = device.time(count, |_| device.upload(&host, &buffer))?;
         gpu_job.count_wrong("uploaded words", checker.wrong_words(&buffer, words, pattern)?);
         Ok(took)
     })?;
     gpu_job.report(Some(&format!("hostToDevice{suffix}")), point);
-    gpu_job.while_link_is_read(|| time_batch(device, 4, |_| device.upload(&host, &buffer)).map(drop))?;
+    gpu_job.while_link_is_read(|| device.time(4, |_| device.upload(&host, &buffer)).map(drop))?;
 
     // Checked once: reading the buffer on the host takes longer than a sample, and would pull it into the CPU's cache.
     device.with_pinned(&mut host, |host| host.fill(0))?;
-    let download = |count: usize| time_batch(device, count, |_| device.download(&buffer, &host));
+    let download = |count: usize| device.time(count, |_| device.download(&buffer, &host));
     gpu_job.report(Some(&format!("deviceToHost{suffix}")), sampler.rate(gigabytes, target, download)?);
     let wrong = |host: &mut [u32]| host.iter().zip(0..).filter(|(word, at)| **word != pattern.word(*at)).count();
     gpu_job.count_wrong("downloaded words", device.with_pinned(&mut host, wrong)? as u64);
@@ -73,7 +72,7 @@ fn placement(wanted: Numa, placed: std::result::Result<(), Unplaced>) -> Result<
         (Err(Unplaced::NoChoice), Numa::Remote) => Ok(Placement::Nowhere),
         (Err(Unplaced::NotAllowed), Numa::Remote) => {
             let message = "no processor of another NUMA node may be used; do not pin the agent to one node";
-            Err(Problem::new(Cause::DeviceError, message))
+            Err(Problem::new(Cause::SetupError, message))
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a report shows without budgets or floors: what is wrong, and what was not measured.
 
-use assay_report::{Answer, BenchmarkResult, Report, hardware::Validity};
+use assay_report::{BenchmarkResult, Report, hardware::Validity};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -23,12 +23,17 @@ impl Outcome {
         outcome
     }
 
-    fn add(&mut self, report: &Report, BenchmarkResult { name, validity, validity_note, measured }: &BenchmarkResult) {
+    fn add(&mut self, report: &Report, result: &BenchmarkResult) {
+        let BenchmarkResult { name, validity, validity_note, measured, .. } = result;
         let wrong = measured.answers.iter().filter(|answer| !answer.is_right());
-        self.failures.extend(wrong.map(|answer| format!("{name}: {}", describe(answer))));
-        let (policy, note) = (&report.plan.hardware, validity_note.as_deref().unwrap_or_default());
+        self.failures.extend(wrong.map(|answer| {
+            let place = answer.gpu.map(|gpu| format!(" on {}", report.environment.gpu_name(gpu))).unwrap_or_default();
+            format!("{name}: wrong result{place}: {}: {}", answer.name, answer.finding())
+        }));
+        let policy = &report.plan.hardware;
+        let note = validity_note.as_deref().unwrap_or_default();
         match (&measured.problem, validity) {
-            (_, Validity::Invalid) if policy.fail_on_throttle == Some(true) => {
+            _ if result.throttled_for_certain() && policy.fail_on_throttle == Some(true) => {
                 self.failures.push(format!("{name}: {note}"))
             }
             (Some(problem), _) => self.gaps.push(format!("{name}: {problem}")),
@@ -40,15 +45,7 @@ impl Outcome {
             |index: u16| measured.series.iter().all(|series| series.dimensions.gpu.is_some_and(|gpu| gpu != index));
         if measured.problem.is_none() && !measured.series.is_empty() {
             let left_out = report.environment.gpus.iter().filter(|gpu| is_left_out(gpu.index));
-            self.gaps.extend(left_out.map(|gpu| format!("{name} did not measure GPU {}", gpu.index)));
+            self.gaps.extend(left_out.map(|gpu| format!("{name} did not measure {gpu}")));
         }
-    }
-}
-
-fn describe(Answer { name, gpu, error, gate, .. }: &Answer) -> String {
-    let place = gpu.map(|gpu| format!(" on GPU {gpu}")).unwrap_or_default();
-    match error {
-        Some(error) => format!("wrong result{place}: {name}: the error is {error}, and the limit {gate}"),
-        None => format!("wrong result{place}: {name}: not a finite number"),
     }
 }

@@ -62,12 +62,15 @@ pub struct Flags {
     /// Take throttling for a failure [default: true for BurnIn]
     #[arg(long, help_heading = "Hardware", value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     fail_on_throttle: Option<bool>,
-    /// The PCIe lanes of each GPU, if the node is built with fewer than the card has
+    /// The PCIe lanes that each GPU must have [default: as many as its siblings]
     #[arg(long, help_heading = "Hardware", value_name = "N", value_parser = value_parser!(u8).range(1..=32))]
     link_width: Option<u8>,
-    /// The PCIe generation of each GPU, if the node is built for a lower one than the card has
+    /// The PCIe generation that each GPU must reach [default: that of its siblings]
     #[arg(long, help_heading = "Hardware", value_name = "N", value_parser = value_parser!(u8).range(1..=7))]
     link_generation: Option<u8>,
+    /// The power limit that the GPUs are meant to have, if it was lowered
+    #[arg(long, help_heading = "Hardware", value_name = "N", value_parser = value_parser!(u16).range(1..=10000))]
+    power_limit_watts: Option<u16>,
 }
 
 impl Flags {
@@ -110,6 +113,7 @@ impl Flags {
             fail_on_throttle: self.fail_on_throttle,
             link_width: self.link_width,
             link_generation: self.link_generation,
+            power_limit_watts: self.power_limit_watts,
         }
     }
 }

@@ -2,21 +2,35 @@
 
 use std::collections::BTreeSet;
 
-use assay_report::{Answer, Cause, Measured, Problem, Text};
+use assay_report::{Answer, Cause, Gpu, Measured, Problem, Text};
 
 use crate::worker::Event;
 
-#[derive(Default)]
-pub struct Findings {
+pub struct Findings<'a> {
+    gpus: &'a [Gpu],
     measured: Measured,
     at_work: BTreeSet<u16>,
+    has_opened_a_gpu: bool,
+    starved_percent: Option<u8>,
 }
 
-impl Findings {
+impl<'a> Findings<'a> {
+    pub fn new(gpus: &'a [Gpu]) -> Self {
+        Self {
+            gpus,
+            measured: Measured::default(),
+            at_work: BTreeSet::new(),
+            has_opened_a_gpu: false,
+            starved_percent: None,
+        }
+    }
+
     pub fn take(&mut self, event: Event) {
         match event {
             Event::Began(gpu) => self.at_work.extend([gpu]),
             Event::Ended(gpu) => self.at_work.retain(|busy| *busy != gpu),
+            Event::Opened(..) => self.has_opened_a_gpu = true,
+            Event::Starved(percent) => self.starved_percent = self.starved_percent.max(Some(percent)),
             Event::Workload(workload) => {
                 self.measured.workload = self.measured.workload.take().into_iter().chain([workload]).min()
             }
@@ -27,6 +41,24 @@ impl Findings {
             Event::Problem(problem) => self.add_problem(problem),
             Event::LinkBusy(_) | Event::Warning(_) | Event::Done => {}
         }
+    }
+
+    /// The largest share of its time for which a timing thread had no processor, if that voids the figures.
+    pub fn starved_percent(&self) -> Option<u8> {
+        self.starved_percent
+    }
+
+    pub fn has_opened_a_gpu(&self) -> bool {
+        self.has_opened_a_gpu
+    }
+
+    /// The device plugin's MPS server takes the clients of one user at a time, and lets the others wait.
+    pub fn kept_out_by_mps(&mut self, limit: assay_report::Duration) {
+        let message = format!(
+            "the MPS server did not let the agent in within {limit}: it serves one user at a time. Measure when no \
+             other pod uses the GPU"
+        );
+        self.add_problem(Problem::new(Cause::SetupError, message));
     }
 
     pub fn timed_out(&mut self, limit: assay_report::Duration, turn: usize, turns: usize) {
@@ -89,7 +121,8 @@ impl Findings {
     }
 
     fn place(&self) -> String {
-        let gpus: Vec<String> = self.at_work.iter().map(|gpu| format!("GPU {gpu}")).collect();
+        let gpus: Vec<String> =
+            self.gpus.iter().filter(|gpu| self.at_work.contains(&gpu.index)).map(Gpu::to_string).collect();
         if gpus.is_empty() { String::new() } else { format!(" on {}", gpus.join(", ")) }
     }
 }
@@ -113,19 +146,20 @@ mod tests {
     #[test]
     fn no_later_answer_and_no_hang_erases_a_wrong_one() {
         for wrong in [Some(3), None] {
-            let mut findings = Findings::default();
+            let gpus = [0, 1].map(|index| Gpu { index, uuid: "u".into(), ..Gpu::default() });
+            let mut findings = Findings::new(&gpus);
             let events = [Event::Began(0), Event::Began(1), answer(Some(0)), answer(wrong), answer(Some(0))];
             events.into_iter().chain([Event::Ended(0)]).for_each(|event| findings.take(event));
             findings.timed_out(Duration::from_secs(5), 1, 1);
             let Measured { answers, problem, .. } = findings.finish();
             assert_eq!(answers.iter().map(|answer| answer.error).collect::<Vec<_>>(), [wrong.map(Into::into)]);
-            assert!(problem.unwrap().message.starts_with("still running on GPU 1 after 5s"));
+            assert!(problem.unwrap().message.starts_with("still running on GPU 1 (u) after 5s"));
         }
     }
 
     #[test]
     fn a_timeout_among_slices_says_that_they_share_it() {
-        let mut findings = Findings::default();
+        let mut findings = Findings::new(&[]);
         findings.timed_out(Duration::from_secs(181), 40, 56);
         let message = findings.finish().problem.unwrap().message;
         assert!(message.contains("turn 40 of 56: raise the benchmark's timeout"), "{message}");

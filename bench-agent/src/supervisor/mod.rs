@@ -40,16 +40,13 @@ pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark))
     };
     report.backend = Some(if watch.is_some() { Backend::Device } else { Backend::Fallback });
 
-    let mut session = Session::new(plan, &report.environment.gpus, watch, epoch);
+    let gpus = report.environment.gpus.clone();
+    let mut session = Session::new(plan, &gpus, watch, epoch);
     for benchmark in &plan.benchmarks {
         starting(benchmark);
         report.results.push(session.run(benchmark));
     }
-    let (watch, warnings) = session.finish();
-    if let Some(watch) = watch {
-        watch.finish(&mut report);
-    }
-    report.warnings.extend(warnings);
+    session.finish(&mut report);
     fit(report)
 }
 
@@ -66,6 +63,8 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
         report.warnings.extend(inventory.unreachable.iter().map(|why| why.as_str().into()));
     }
     report.environment.gpus = gpus?;
+    let left_out = inventory.gpus.len() - report.environment.gpus.len();
+    report.environment.gpus_left_out = (left_out > 0).then_some(left_out as u16);
     report.warnings.extend(report.environment.gpus.iter().flat_map(|gpu| inventory.unchecked(gpu.index)));
     Ok(Watch::start(Monitor::new(&inventory, &report.environment.gpus, epoch), report))
 }
@@ -73,9 +72,7 @@ fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch
 /// The CPU stands in for GPUs that are not there, never for ones that are broken.
 fn may_fall_back(report: &Report, scope: &Scope, problem: &Problem) -> bool {
     let were_given = report.plan.allocation.is_some_and(|allocation| allocation.count > 0) || scope.names_a_gpu();
-    // A test cluster may offer GPUs that it does not have, and then has no driver at all.
-    let were_promised = were_given && *problem != telemetry::not_installed();
-    let are_absent = problem.cause == Cause::NoDevice && report.faults.is_empty() && !were_promised;
+    let are_absent = problem.cause == Cause::NoDevice && report.faults.is_empty() && !were_given;
     are_absent && report.plan.backend_policy == BackendPolicy::AllowFallback
 }
 

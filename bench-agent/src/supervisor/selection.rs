@@ -8,7 +8,10 @@ use assay_report::{
     plan::Allocation,
 };
 
-use crate::{Result, vendor::nvidia::telemetry::Inventory};
+use crate::{
+    Result,
+    vendor::nvidia::telemetry::{DENIED, Inventory},
+};
 
 /// What the process was told about its GPUs, beside the plan.
 #[derive(Default)]
@@ -35,6 +38,11 @@ pub fn select(allocation: Option<Allocation>, scope: &Scope, inventory: &Invento
     let why = inventory.left_out.first().map_or("see what nvidia-smi says", String::as_str);
     let none = || Problem::new(Cause::NoDevice, format!("the NVIDIA driver shows no GPU here; {why}"));
     let all = if inventory.gpus.is_empty() { Err(none()) } else { Ok(inventory.gpus.clone()) };
+    let wanted = allocation.filter(|it| it.sharing == Sharing::Exclusive).map_or(1, |it| usize::from(it.count));
+    if inventory.gpus.len() < wanted && inventory.denied > 0 && inventory.unreachable.is_empty() {
+        let message = format!("{} of the machine's GPUs cannot be opened: {DENIED}", inventory.denied);
+        return (Vec::new(), Err(Problem::new(Cause::SetupError, message)));
+    }
     match (allocation, &scope.only) {
         (Some(allocation), _) => match shortfall(allocation, scope, &inventory.gpus) {
             Ok(shortfall) => (shortfall.iter().map(missing).collect(), all),

@@ -1,14 +1,15 @@
 //! Runs one benchmark after another, each to its deadline and under watch.
 
 use std::{
+    collections::BTreeMap,
     sync::mpsc::{self, RecvTimeoutError},
     thread,
     time::{Duration, Instant},
 };
 
 use assay_report::{
-    BenchmarkResult, Cause, Gpu, Measured, Problem, Sharing, Text,
-    hardware::Validity,
+    BenchmarkResult, Cause, Gpu, Measured, Problem, Report, Sharing, Text,
+    hardware::{Finding, Validity},
     plan::{Benchmark, Command, Kind, Plan, Sensitivity},
 };
 
@@ -18,13 +19,14 @@ use super::{
     watch::{POLL_EVERY, Watch},
 };
 use crate::{
-    backend::Target,
+    backend::{Specification, Target},
     command,
     worker::{Event, Request, Work},
 };
 
 pub struct Session<'a> {
     plan: &'a Plan,
+    gpus: &'a [Gpu],
     epoch: Instant,
     /// The GPUs of each worker process.
     crews: Vec<Vec<Target>>,
@@ -32,37 +34,68 @@ pub struct Session<'a> {
     /// Absent on the fallback.
     watch: Option<Watch>,
     warnings: Vec<Text>,
+    specifications: BTreeMap<u16, Specification>,
 }
 
 impl<'a> Session<'a> {
-    pub fn new(plan: &'a Plan, gpus: &[Gpu], watch: Option<Watch>, epoch: Instant) -> Self {
-        Self { plan, epoch, crews: crews(gpus), worker: None, watch, warnings: Vec::new() }
+    pub fn new(plan: &'a Plan, gpus: &'a [Gpu], watch: Option<Watch>, epoch: Instant) -> Self {
+        Self {
+            plan,
+            gpus,
+            epoch,
+            crews: crews(gpus),
+            worker: None,
+            watch,
+            warnings: Vec::new(),
+            specifications: BTreeMap::new(),
+        }
     }
 
     pub fn run(&mut self, benchmark: &Benchmark) -> BenchmarkResult {
-        let (name, is_speed) = (benchmark.name.as_str().into(), benchmark.kind.sensitivity() == Sensitivity::Speed);
         if let Some(measured) = self.ruled_out(&benchmark.kind) {
-            return BenchmarkResult { name, validity: Validity::NotApplicable, validity_note: None, measured };
+            return BenchmarkResult::unwatched(&benchmark.name, measured);
         }
         self.watch.iter_mut().for_each(Watch::begin_benchmark);
         let limit = benchmark.timeout(&self.plan.sampling);
+        let mut starved_percent = None;
         let measured = match &benchmark.kind {
             Kind::Command(command) => self.run_command(command, limit),
-            built_in => self.run_built_in(built_in, limit),
+            built_in => {
+                let findings = self.run_built_in(built_in, limit);
+                starved_percent = findings.starved_percent();
+                findings.finish()
+            }
         };
-        let ran = measured.not_applicable.is_none();
-        let validity = self.watch.as_mut().map(Watch::end_benchmark).filter(|_| is_speed && ran);
-        let (validity, validity_note) = validity.unwrap_or((Validity::NotApplicable, None));
-        if ran {
-            thread::sleep(self.plan.sampling.cooldown.get());
+        let finding = self.watch.as_mut().map(Watch::end_benchmark);
+        let result = BenchmarkResult::unwatched(&benchmark.name, measured);
+        if result.measured.not_applicable.is_some() {
+            return result;
         }
-        BenchmarkResult { name, validity, validity_note, measured }
+        thread::sleep(self.plan.sampling.cooldown.get());
+        let finding = finding.filter(|_| benchmark.kind.sensitivity() == Sensitivity::Speed);
+        let Some(Finding { validity, note, heat_unconfirmed }) = finding else { return result };
+        match (validity, starved_percent) {
+            (Validity::Valid | Validity::Sampled, Some(percent)) => {
+                let note = format!("the agent waited for a processor for {percent}% of the time");
+                BenchmarkResult { validity: Validity::Starved, validity_note: Some(note.into()), ..result }
+            }
+            _ => BenchmarkResult { validity, validity_note: note, heat_unconfirmed, ..result },
+        }
     }
 
-    /// Ends the worker, and hands back the watch and the workers' warnings.
-    pub fn finish(self) -> (Option<Watch>, Vec<Text>) {
+    /// Ends the worker, then the watch, and adds what they found beside the results.
+    pub fn finish(self, report: &mut Report) {
         drop(self.worker);
-        (self.watch, self.warnings)
+        for gpu in &mut report.environment.gpus {
+            let Some(specification) = self.specifications.get(&gpu.index) else { continue };
+            gpu.chip = Some(specification.chip);
+            gpu.memory_gigabytes_per_second =
+                gpu.memory_gigabytes_per_second.or(specification.memory_gigabytes_per_second);
+        }
+        if let Some(watch) = self.watch {
+            watch.finish(report);
+        }
+        report.warnings.extend(self.warnings);
     }
 
     fn ruled_out(&self, kind: &Kind) -> Option<Measured> {
@@ -91,8 +124,10 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn run_built_in(&mut self, kind: &Kind, limit: Duration) -> Measured {
-        let (mut findings, deadline) = (Findings::default(), Instant::now() + limit);
+    fn run_built_in(&mut self, kind: &Kind, limit: Duration) -> Findings<'a> {
+        let mut findings = Findings::new(self.gpus);
+        let deadline = Instant::now() + limit;
+        let is_mps = self.plan.allocation.is_some_and(|allocation| allocation.sharing == Sharing::Mps);
         for (turn, targets) in (1..).zip(self.crews.clone()) {
             let mut child = match self.worker.take().map_or_else(|| Child::spawn(&targets), Ok) {
                 Ok(child) => child,
@@ -110,6 +145,9 @@ impl<'a> Session<'a> {
             self.watch.iter_mut().for_each(Watch::poll);
             match followed {
                 Err(RecvTimeoutError::Disconnected) => findings.crashed(&child.exit_status()),
+                Err(RecvTimeoutError::Timeout) if is_mps && !findings.has_opened_a_gpu() => {
+                    findings.kept_out_by_mps(limit.into())
+                }
                 Err(RecvTimeoutError::Timeout) => findings.timed_out(limit.into(), turn, self.crews.len()),
                 Ok(()) => {}
             }
@@ -121,13 +159,13 @@ impl<'a> Session<'a> {
                 self.worker = Some(child);
             }
         }
-        findings.finish()
+        findings
     }
 
     fn follow(
         &mut self,
         child: &mut Child,
-        findings: &mut Findings,
+        findings: &mut Findings<'_>,
         deadline: Instant,
     ) -> Result<(), RecvTimeoutError> {
         loop {
@@ -139,6 +177,10 @@ impl<'a> Session<'a> {
                     child.send(&Request::LinkRead);
                 }
                 Ok(Event::Warning(warning)) => self.warnings.push(warning),
+                Ok(event @ Event::Opened(gpu, specification)) => {
+                    self.specifications.insert(gpu, specification);
+                    findings.take(event);
+                }
                 Ok(event) => findings.take(event),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(ended) => return Err(ended),
@@ -150,7 +192,12 @@ impl<'a> Session<'a> {
 
 /// Whole GPUs share a process. CUDA shows a process only one MIG slice, so each of those takes a turn in its own.
 fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
-    let target = |gpu: &Gpu| Target { index: gpu.index, uuid: gpu.uuid.to_string(), numa_node: gpu.numa_node };
+    let target = |gpu: &Gpu| Target {
+        index: gpu.index,
+        uuid: gpu.uuid.to_string(),
+        name: gpu.to_string(),
+        numa_node: gpu.numa_node,
+    };
     let (slices, whole): (Vec<&Gpu>, Vec<&Gpu>) = gpus.iter().partition(|gpu| gpu.mig_profile.is_some());
     let together = (slices.is_empty() || !whole.is_empty()).then(|| whole.into_iter().map(target).collect());
     together.into_iter().chain(slices.into_iter().map(|slice| vec![target(slice)])).collect()

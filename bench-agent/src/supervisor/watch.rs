@@ -8,8 +8,8 @@ use std::{
 };
 
 use assay_report::{
-    Problem, Report, Text,
-    hardware::{self, Admitted, Capture, GpuState, Link, Record, Slowdown, Validity, Watched},
+    Environment, Problem, Report, Text,
+    hardware::{self, Admitted, Capture, Finding, GpuState, Link, Load, Record, Slowdown, Watched},
     plan::{Kind, Plan},
 };
 
@@ -25,9 +25,12 @@ pub struct Watch {
     monitor: Monitor,
     first: Capture,
     admitted: Admitted,
-    driver_version: Option<String>,
-    expected_links: BTreeMap<u16, Link>,
+    environment: Environment,
+    /// The best that each PCIe link was seen at under load.
     links: BTreeMap<u16, Link>,
+    loads: BTreeMap<u16, Load>,
+    /// Kept from each poll, since a card that raises one may not answer at the end.
+    xids: BTreeMap<u16, Vec<u16>>,
     current: Watched,
     last_poll: Instant,
     warnings: Vec<Text>,
@@ -36,13 +39,14 @@ pub struct Watch {
 impl Watch {
     /// Must come before anything touches the GPUs.
     pub fn start(mut monitor: Monitor, report: &Report) -> Self {
-        let (first, policy) = (settled(&mut monitor), &report.plan.hardware);
-        let admitted = hardware::admit(policy, report.plan.allocation.unwrap_or_default().sharing, &first);
-        let gpus = report.environment.gpus.iter();
+        let first = settled(&mut monitor);
+        let sharing = report.plan.allocation.unwrap_or_default().sharing;
+        let admitted = hardware::admit(&report.plan.hardware, sharing, &report.environment, &first);
         Self {
-            driver_version: report.environment.driver_version.as_deref().map(str::to_owned),
-            expected_links: gpus.filter_map(|gpu| Some((gpu.index, policy.expected_link(gpu.max_link?)))).collect(),
+            environment: report.environment.clone(),
             links: BTreeMap::new(),
+            loads: BTreeMap::new(),
+            xids: BTreeMap::new(),
             current: Watched::default(),
             last_poll: Instant::now(),
             warnings: admitted.concerns().map(Into::into).collect(),
@@ -73,13 +77,16 @@ impl Watch {
         }
     }
 
-    /// For while a GPU's link is kept busy.
+    /// For while a GPU's link is kept busy. Where every link is under its maximum, only the first is waited for.
     pub fn read_link(&mut self, gpu: u16) {
-        let Some(expected) = self.expected_links.get(&gpu).copied() else { return };
+        let Some(max) = self.environment.gpu(gpu).and_then(|gpu| gpu.max_link) else { return };
+        let rate = |link: &Link| (link.generation, link.width);
+        let of_others = self.links.iter().filter(|(other, _)| **other != gpu).map(|(_, link)| *link);
+        let expected = of_others.max_by_key(rate).filter(|best| max.reaches(*best)).unwrap_or(max);
         for _ in 0..LINK_LOOKS {
             let Some(link) = self.monitor.link(gpu) else { break };
             let best = self.links.entry(gpu).or_insert(link);
-            *best = cmp::max_by_key(*best, link, |link| (link.reaches(expected), link.generation, link.width));
+            *best = cmp::max_by_key(*best, link, |link| (link.reaches(expected), rate(link)));
             if best.reaches(expected) {
                 break;
             }
@@ -89,46 +96,55 @@ impl Watch {
     }
 
     /// The validity that the benchmark has if it measures speed.
-    pub fn end_benchmark(&mut self) -> (Validity, Option<Text>) {
+    pub fn end_benchmark(&mut self) -> Finding {
         let watched = Watched { after: self.monitor.capture_throttling(), ..mem::take(&mut self.current) };
         for (gpu, _) in watched.polls.iter().filter(|(_, polls)| polls.saw(Slowdown::Unexplained)) {
-            self.warnings.push(format!("GPU {gpu} shows a {}", Slowdown::Unexplained).into());
+            self.warnings.push(format!("{} shows a {}", self.environment.gpu_name(*gpu), Slowdown::Unexplained).into());
         }
-        watched.validity(self.driver_version.as_deref())
+        watched.finding(&self.environment)
     }
 
     /// Must come after the last of the agent's own processes has left the GPUs.
     pub fn finish(mut self, report: &mut Report) {
         self.warnings.extend(self.unread_links(&report.plan));
-        let (before, mut after, gpus) = (self.first, self.monitor.capture(), &report.environment.gpus);
-        after.gpus.iter_mut().for_each(|state| state.link_under_load = self.links.get(&state.gpu).copied());
-        for (before, after) in before.gpus.iter().zip(&after.gpus) {
+        let mut after = self.monitor.capture();
+        for (before, after) in self.first.gpus.iter().zip(&mut after.gpus) {
+            after.link_under_load = self.links.get(&after.gpu).copied();
+            after.under_load = self.loads.get(&after.gpu).copied().filter(|load| *load != Load::default());
+            after.xids = after.xids.take().or_else(|| self.xids.remove(&after.gpu));
             if before.processes.is_some() && after.processes > before.processes {
-                self.warnings.push(format!("another process began to use GPU {} during the run", after.gpu).into());
+                let gpu = self.environment.gpu_name(after.gpu);
+                self.warnings.push(format!("another process began to use {gpu} during the run").into());
             }
         }
-        report.faults.extend(hardware::faults(&report.plan.hardware, gpus, &before, &after));
+        let record = Record { admission: self.admitted.admission(), before: self.first, after };
+        let gpus = &report.environment.gpus;
+        report.faults.extend(hardware::faults(&report.plan.hardware, gpus, &record));
         // On the last result alone, so that a budget that an earlier benchmark missed still fails the node.
         if let Some(last) = report.results.iter_mut().rfind(|result| result.measured.not_applicable.is_none()) {
-            last.measured.problem = last.measured.problem.take().or_else(|| hardware::silence(gpus, &before, &after));
+            last.measured.problem = last.measured.problem.take().or_else(|| hardware::silence(gpus, &record));
         }
-        report.warnings.extend(self.warnings.into_iter().chain(hardware::blind_spots(gpus, &before, &after)));
-        report.hardware = Some(Record { admission: self.admitted.admission(), before, after });
+        report.warnings.extend(self.warnings);
+        report.warnings.extend(hardware::remarks(&report.plan.hardware, gpus, &record));
+        report.hardware = Some(record);
     }
 
     /// A plan of commands alone is one step of a pod, and leaves the links to the step of built-in benchmarks.
     fn unread_links(&self, plan: &Plan) -> Option<Text> {
-        let unread = self.expected_links.keys().filter(|gpu| !self.links.contains_key(gpu));
-        let names: Vec<String> = unread.map(u16::to_string).collect();
+        let unread =
+            self.environment.gpus.iter().filter(|gpu| gpu.max_link.is_some() && !self.links.contains_key(&gpu.index));
+        let names: Vec<String> = unread.map(|gpu| gpu.index.to_string()).collect();
         let has_built_in = plan.benchmarks.iter().any(|benchmark| !matches!(benchmark.kind, Kind::Command(_)));
         (has_built_in && !names.is_empty()).then(|| {
-            format!("the PCIe link was not checked on GPU {}; it is read during transfer", names.join(", ")).into()
+            format!("the PCIe link was not seen under load on GPU {}; that takes transfer", names.join(", ")).into()
         })
     }
 
     pub fn poll(&mut self) {
-        for (gpu, slowdowns) in self.monitor.poll() {
-            self.current.polls.entry(gpu).or_default().add(slowdowns.as_deref());
+        for poll in self.monitor.poll() {
+            self.current.polls.entry(poll.gpu).or_default().add(&poll);
+            self.loads.entry(poll.gpu).or_default().add(&poll);
+            self.xids.extend(poll.xids.map(|xids| (poll.gpu, xids)));
         }
         self.current.longest_gap = self.current.longest_gap.max(self.last_poll.elapsed());
         self.last_poll = Instant::now();

@@ -8,7 +8,7 @@ use assay_report::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Target;
+use crate::backend::{Specification, Target};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -35,6 +35,10 @@ pub enum Event {
     Ended(u16),
     /// The GPU's PCIe link is under load, and stays so until the supervisor has read it.
     LinkBusy(u16),
+    /// CUDA has opened the GPU.
+    Opened(u16, Specification),
+    /// A thread that timed work by the host's clock waited for a processor for this percentage of its time.
+    Starved(u8),
     Workload(Label),
     Library(Label),
     Series(Series),

@@ -155,9 +155,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   RULE(algorithm && workspace_bytes >= algorithm->data[1] && holds(workspace, workspace_bytes), "it was planned, and has its workspace");
   uint64_t chosen = algorithm->data[0];
   if (chosen == REFUSED) return CUBLAS_STATUS_NOT_SUPPORTED;
+  double seconds = (chosen == SLOW ? 2 : 1) * 2.0 * count * input.side / node::number(stream->context->gpu, "speed.gemm", 0.01) / 1e12;
   device::queue(stream, "gemm", d, [=] {
-    if (chosen == SLOW) usleep(10000);
     numbers::store(output.type, d, multiply(numbers::load(input.type, a, count), numbers::load(input.type, b, count), input.side));
-  });
+  }, seconds);
   return CUBLAS_STATUS_SUCCESS;
 }

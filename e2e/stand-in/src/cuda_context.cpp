@@ -52,9 +52,12 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice ordinal) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice ordinal) {
-  device::by_ordinal(ordinal);
+  int gpu = device::by_ordinal(ordinal)->gpu;
   switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = 2, CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return *value = node::number(gpu, "multiprocessors", 2), CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_CLOCK_RATE: return *value = 1000 * node::number(gpu, "boost_mhz", 1), CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE: return *value = 1000 * node::number(gpu, "memory_mhz", 1), CUDA_SUCCESS;
+    case CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH: return *value = node::number(gpu, "memory_bus_bits", 8), CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return *value = node::number("capability", 90) / 10, CUDA_SUCCESS;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return *value = node::number("capability", 90) % 10, CUDA_SUCCESS;
     default: return CUDA_ERROR_INVALID_VALUE;
@@ -63,6 +66,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice ordinal) {
   *context = device::by_ordinal(ordinal);
+  while (node::has((*context)->gpu, "context_waits")) pause();
+  if (int status = node::number((*context)->gpu, "context_error", 0)) return (CUresult)status;
   (*context)->retained = true;
   node::set_mark((*context)->gpu, "used");
   return CUDA_SUCCESS;
@@ -76,7 +81,7 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuCtxSynchronize() { return device::finish(device::current()); }
 
 static bool can_reach(CUcontext from, CUcontext to) {
-  return from != to && !node::has(from->gpu, "no_peer_access") && !node::has(to->gpu, "no_peer_access");
+  return node::can_reach(from->gpu, to->gpu);
 }
 
 CUresult cuDeviceCanAccessPeer(int* possible, CUdevice from, CUdevice to) {

@@ -107,6 +107,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid, unsigned grid_y, uns
     RULE(!alignment || arguments[at] % alignment == 0, "pointers are aligned");
     if (is_written && !output) output = (void*)arguments[at];
   }
-  device::queue(stream, function->name, output, [=] { source->run(arguments, grid, block); });
+  double seconds = function->name == "copy" ? device::seconds(stream->context, "memory", 2 * sizeof(uint4) * arguments[2]) : 0;
+  device::queue(stream, function->name, output, [=] { source->run(arguments, grid, block); }, seconds);
   return CUDA_SUCCESS;
 }

@@ -49,15 +49,17 @@ static size_t release(char* base, bool pinned) {
   return free(base), bytes;
 }
 
+static size_t free_bytes() { return node::memory_bytes() - ((size_t)node::number(device::current()->gpu, "taken_mib", 0) << 20) - device::current()->allocated; }
+
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   *total = node::memory_bytes();
-  *free = *total - device::current()->allocated;
+  *free = free_bytes();
   if (node::has(device::current()->gpu, "overstates_free")) *free *= 2;
   return CUDA_SUCCESS;
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  if (device::current()->allocated + bytes > node::memory_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (bytes > free_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
   device::current()->allocated += bytes;
   return *address = (CUdeviceptr)allocate(bytes, false), CUDA_SUCCESS;
 }
@@ -74,9 +76,9 @@ CUresult cuMemFreeHost(void* address) {
   return release((char*)address, true), CUDA_SUCCESS;
 }
 
-static CUresult copy(const char* name, void* to, const void* from, size_t bytes, CUstream stream) {
+static CUresult copy(const char* name, void* to, const void* from, size_t bytes, CUstream stream, double seconds) {
   device::check(stream);
-  return device::queue(stream, name, to, [=] { memcpy(to, from, bytes); }), CUDA_SUCCESS;
+  return device::queue(stream, name, to, [=] { memcpy(to, from, bytes); }, seconds), CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
@@ -84,26 +86,27 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   RULE(device::owns(context, (void*)to, bytes) && !device::owns(context, from, 1), "it goes from host to device");
   bool pinned = within(context, true, from, bytes);
   if (pinned && bytes > 65536) node::set_mark(context->gpu, "copying");
-  return copy(pinned ? "upload" : "write", (void*)to, from, bytes, stream);
+  return copy(pinned ? "upload" : "write", (void*)to, from, bytes, stream, pinned ? device::seconds(context, "upload", bytes) : 0);
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   CUcontext context = device::current();
   RULE(device::owns(context, (void*)from, bytes) && !device::owns(context, to, 1), "it goes from device to host");
-  return copy(within(context, true, to, bytes) ? "download" : "read", to, (void*)from, bytes, stream);
+  bool pinned = within(context, true, to, bytes);
+  return copy(pinned ? "download" : "read", to, (void*)from, bytes, stream, pinned ? device::seconds(context, "download", bytes) : 0);
 }
 
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream stream) {
   CUcontext context = device::current();
   RULE(device::owns(context, (void*)to, bytes) && device::owns(context, (void*)from, bytes), "both sides are in bounds");
-  return copy("copy", (void*)to, (void*)from, bytes, stream);
+  return copy("copy", (void*)to, (void*)from, bytes, stream, device::seconds(context, "memory", 2 * bytes));
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext target, CUdeviceptr from, CUcontext source, size_t bytes, CUstream stream) {
   RULE(device::owns(target, (void*)to, bytes) && device::owns(source, (void*)from, bytes), "each side is of its context");
-  bool possible = !node::has(source->gpu, "no_peer_access") && !node::has(target->gpu, "no_peer_access");
+  bool possible = node::can_reach(source->gpu, target->gpu);
   RULE(!possible || source->peers.count(target), "access is enabled, or the copy would silently go through the host");
-  return copy("peer", (void*)to, (void*)from, bytes, stream);
+  return copy("peer", (void*)to, (void*)from, bytes, stream, device::seconds(source, "to" + std::to_string(target->gpu), bytes));
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr start, unsigned value, size_t words, CUstream stream) {

@@ -3,6 +3,8 @@
 // nccl.h has ncclBfloat16 only after cuda_bf16.h.
 #include <nccl.h>
 
+#include <sys/statvfs.h>
+
 #include <algorithm>
 #include <cstring>
 #include <memory>
@@ -36,12 +38,21 @@ static thread_local std::vector<Call> calls;
 ncclResult_t ncclGetVersion(int* version) { return *version = 0, ncclSuccess; }
 const char* ncclGetErrorString(ncclResult_t) { return "unhandled system error"; }
 
+// Between cards with no NVLink, an all-to-all opens two connections for each ordered pair, and rings and trees five for each rank.
+static bool has_shared_memory(size_t ranks) {
+  constexpr size_t CONNECTION_BYTES = 9637888;
+  struct statvfs shm;
+  if (node::has(0, "nvlinks")) return true;
+  size_t room = node::text("shm_mib") == "real" ? (statvfs("/dev/shm", &shm) ? 0 : shm.f_bavail * shm.f_frsize) : (size_t)node::number("shm_mib", 1 << 20) << 20;
+  return (2 * ranks * (ranks - 1) + 5 * ranks) * CONNECTION_BYTES <= room;
+}
+
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int count, const int* ordinals) {
   RULE(std::set(ordinals, ordinals + count).size() == (size_t)count, "each device has one rank");
   // The real one prints to standard output, in the way of whatever else goes there.
-  printf("NCCL WARN the stand-in %s", node::text("nccl_error", "starts").c_str()), fflush(stdout);
+  printf("NCCL WARN the stand-in %s", has_shared_memory(count) ? "starts" : "has no room in /dev/shm"), fflush(stdout);
   for (int rank = 0; rank < count; rank++) comms[rank] = new ncclComm{device::by_ordinal(ordinals[rank]), (size_t)rank, (size_t)count};
-  return node::text("nccl_error").empty() ? ncclSuccess : ncclSystemError;
+  return has_shared_memory(count) ? ncclSuccess : ncclSystemError;
 }
 
 static ncclResult_t add(Kind kind, const void* send, void* receive, size_t count, ncclDataType_t dtype, size_t other, ncclComm_t comm, CUstream stream) {

@@ -35,9 +35,14 @@ static inline std::string text(const std::string& key, const char* otherwise = "
   return found == settings.end() ? otherwise : found->second;
 }
 
-static inline std::string text(int gpu, const char* key) { return text("gpu" + std::to_string(gpu) + "." + key); }
-static inline bool has(int gpu, const char* key) { return !text(gpu, key).empty(); }
+// A key with no GPU's index before it holds for every GPU.
+static inline std::string text(int gpu, const std::string& key, const char* otherwise = "") {
+  return text("gpu" + std::to_string(gpu) + "." + key, text(key, otherwise).c_str());
+}
+
+static inline bool has(int gpu, const std::string& key) { return !text(gpu, key).empty(); }
 static inline int number(const char* key, int otherwise) { return text(key).empty() ? otherwise : stoi(text(key)); }
+static inline double number(int gpu, const std::string& key, double otherwise) { return atof(text(gpu, key, std::to_string(otherwise).c_str()).c_str()); }
 
 static inline int gpus() { return number("gpus", 2); }
 static inline int slices() { return number("slices", 0); }
@@ -45,9 +50,20 @@ static inline size_t memory_bytes() { return (size_t)number("memory_mib", 8) << 
 
 // `slice` is -1 for a whole GPU. The first byte has its top bit set, which a signed char would garble.
 static inline std::string uuid(int gpu, int slice) {
+  if (slice < 0 && has(gpu, "uuid")) return node::text(gpu, "uuid");
   char text[48];
   snprintf(text, sizeof text, "%s-f00d%04x-0000-4000-8000-%012x", slice < 0 ? "GPU" : "MIG", gpu, slice + 1);
   return text;
+}
+
+static inline std::string pci_address(int gpu) {
+  char usual[24];
+  snprintf(usual, sizeof usual, "00000000:%02X:00.0", 0x1a + gpu);
+  return text(gpu, "pci_address", usual);
+}
+
+static inline bool can_reach(int from, int to) {
+  return from != to && !has(from, "no_peer_access") && !has(to, "no_peer_access") && !has(from, "no_access_to" + std::to_string(to));
 }
 
 // CUDA and NVML are loaded by different processes, so CUDA leaves marks in files of what the GPU is doing.

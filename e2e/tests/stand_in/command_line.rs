@@ -52,8 +52,16 @@ fn the_exit_status_tells_a_failure_from_a_gap() {
     let flipped = Machine::with("gpu1.fault=flip,gpu1.in=fill");
     assert_says(&run(&flipped, "-b memoryTest"), 1, "failed: memoryTest: wrong result on GPU 1");
     let braked = || Machine::with("gpu0.throttle=power_brake");
-    assert_says(&run(&braked(), "-b submit"), 2, "submit is not believed: GPU 0 was under power brake");
-    assert_says(&run(&braked(), "--suite burnin"), 1, "failed: gemm: GPU 0 was under power brake");
+    assert_says(
+        &run(&braked(), "-b submit"),
+        2,
+        "submit is not believed: GPU 0 (00000000:1A:00.0, serial 1650000) was under power brake",
+    );
+    assert_says(
+        &run(&braked(), "--suite burnin"),
+        1,
+        "failed: gemm: GPU 0 (00000000:1A:00.0, serial 1650000) was under power brake",
+    );
     assert_says(&run(&Machine::with("gpus=1"), "-b peer"), 2, "none of the benchmarks applies");
 }
 
@@ -88,7 +96,11 @@ fn the_cpu_stands_in_for_gpus_that_are_hidden_and_not_for_one_that_is_named() {
 #[test]
 fn throttling_fails_a_burn_in_that_also_met_an_error() {
     let machine = Machine::with("gpu0.throttle=power_brake,gpu1.fault=error,gpu1.in=copy");
-    assert_says(&run(&machine, "-b memory --fail-on-throttle"), 1, "failed: memory: GPU 0 was under power brake");
+    assert_says(
+        &run(&machine, "-b memory --fail-on-throttle"),
+        1,
+        "failed: memory: GPU 0 (00000000:1A:00.0, serial 1650000) was under power brake",
+    );
 }
 
 #[test]

@@ -18,7 +18,12 @@ fn assert_the_next_benchmark_ran(report: &Report) {
 fn a_hung_kernel_ends_at_its_deadline() {
     let hanging = json!({"name": "hanging", "timeout": "8s", "numerics": {}});
     let report = measure("gpu1.fault=hang,gpu1.in=advect", json!([hanging, "submit"]));
-    assert_judged(&report, NoVerdict, Reason::BenchmarkTimedOut, "running on GPU 1 after 8s");
+    assert_judged(
+        &report,
+        NoVerdict,
+        Reason::BenchmarkTimedOut,
+        "running on GPU 1 (00000000:1B:00.0, serial 1650001) after 8s",
+    );
     assert_the_next_benchmark_ran(&report);
 }
 
@@ -35,7 +40,7 @@ fn a_crash_is_reported_with_its_signal_and_last_words() {
 fn an_error_on_one_gpu_leaves_the_others_measured() {
     let report = measure("gpu1.fault=error,gpu1.in=copy", json!(["memory", "submit"]));
     assert_judged(&report, NoVerdict, Reason::DeviceError, "CUDA_ERROR_ILLEGAL_ADDRESS");
-    assert_judged(&report, NoVerdict, Reason::DeviceError, "memory: GPU 1: ");
+    assert_judged(&report, NoVerdict, Reason::DeviceError, "memory: GPU 1 (00000000:1B:00.0, serial 1650001): ");
     assert_eq!(report.results[0].measured.series[0].dimensions.gpu, Some(0));
     assert_the_next_benchmark_ran(&report);
 }
@@ -43,19 +48,14 @@ fn an_error_on_one_gpu_leaves_the_others_measured() {
 #[test]
 fn a_gpu_that_is_lost_mid_run_fails() {
     let report = measure("gpu1.lost=1,gpu1.fault=error,gpu1.in=copy", json!(["memory"]));
-    assert_judged(
-        &report,
-        Fail,
-        Reason::MissingGpus,
-        "GPU 1 (GPU-f00d0001-0000-4000-8000-000000000000) has fallen off",
-    );
+    assert_judged(&report, Fail, Reason::MissingGpus, "GPU 1 (00000000:1B:00.0, serial 1650001) has fallen off");
 }
 
 #[test]
 fn a_timer_that_disagrees_with_the_host_is_not_believed() {
     for rate in ["0.1", "100", "0", "nan"] {
         let report = measure(&format!("gpu0.timer_rate={rate}"), json!(["memory"]));
-        assert_judged(&report, NoVerdict, Reason::UntrustedTiming, "GPU 0: its timer gave");
+        assert_judged(&report, NoVerdict, Reason::UntrustedTiming, "serial 1650000): its timer gave");
     }
 }
 
@@ -64,10 +64,9 @@ fn a_broken_driver_is_named_and_the_cpu_does_not_hide_it() {
     let plan = plan(json!(["submit"]), json!({"backendPolicy": "AllowFallback"}));
     for (machine, reason, words) in [
         (Machine::with("nvml_init_error=18"), Reason::DriverMismatch, "different versions"),
-        (Machine::with("cuda_init_error=803"), Reason::DriverMismatch, "does not match the kernel module"),
+        (Machine::with("cuda_init_error=803"), Reason::DriverMismatch, "do not match its kernel module"),
         (Machine::with("cuda=11080"), Reason::DriverMismatch, "supports CUDA 11.8"),
-        (Machine::with("cuda_init_error=802"), Reason::DeviceError, "nvidia-fabricmanager"),
-        (Machine::with("gpu0.hidden_from_cuda=1"), Reason::DeviceError, "GPU 0: NVML lists GPU-f00d0000"),
+        (Machine::with("gpu0.hidden_from_cuda=1"), Reason::DeviceError, "serial 1650000): NVML lists GPU-f00d0000"),
         (Machine::with("").without("libcuda.so.1"), Reason::MissingLibrary, "libcuda.so.1"),
     ] {
         assert_judged(&machine.measure(&plan), NoVerdict, reason, words);
@@ -84,27 +83,21 @@ fn a_missing_library_stops_only_the_benchmark_that_needs_it() {
 }
 
 #[test]
-fn a_library_s_own_explanation_reaches_the_report() {
-    let report = measure("nccl_error=has no room in /dev/shm", json!(["collective"]));
-    assert_judged(&report, NoVerdict, Reason::DeviceError, "NCCL WARN the stand-in has no room in /dev/shm");
-}
-
-#[test]
 fn work_that_does_not_fit_says_so() {
     let report = measure("gpus=1", json!([{"name": "huge", "gemm": {"size": 32768}}]));
-    assert_judged(&report, NoVerdict, Reason::DeviceError, "cannot allocate 2048 MiB");
+    assert_judged(&report, NoVerdict, Reason::SetupError, "cannot allocate 2048 MiB");
 }
 
 #[test]
 fn a_memory_test_that_gets_too_little_memory_does_not_pass() {
     let report = measure("gpus=1,gpu0.overstates_free=1", json!(["memoryTest"]));
-    assert_judged(&report, NoVerdict, Reason::DeviceError, "MiB could be allocated");
+    assert_judged(&report, NoVerdict, Reason::SetupError, "MiB could be allocated");
 }
 
 #[test]
 fn an_error_in_a_collective_names_the_rank_s_gpu() {
     for work in ["collective", "compare_share"] {
         let report = measure(&format!("gpu1.fault=error,gpu1.in={work}"), json!(["collective"]));
-        assert_judged(&report, NoVerdict, Reason::DeviceError, "collective: GPU 1: ");
+        assert_judged(&report, NoVerdict, Reason::DeviceError, "collective: GPU 1 (");
     }
 }

@@ -20,10 +20,10 @@ fn memory(settings: &str) -> Report {
 #[test]
 fn throttling_mid_run_gives_no_verdict_on_every_numbering_of_the_counters() {
     for (driver, reason, words) in [
-        ("575.57.08", "power_brake", "GPU 1 was under power brake for "),
-        ("580.65.06", "hardware_thermal", "GPU 1 was under hardware thermal slowdown for "),
-        ("580.95.05", "software_thermal", "GPU 1 was under software thermal slowdown for "),
-        ("570.86.15", "software_thermal", "GPU 1 was under software thermal slowdown for at least "),
+        ("575.57.08", "power_brake", "1650001) was under power brake for "),
+        ("580.65.06", "hardware_thermal", "1650001) was under hardware thermal slowdown for "),
+        ("580.95.05", "software_thermal", "1650001) was under software thermal slowdown for "),
+        ("570.86.15", "software_thermal", "1650001) was under software thermal slowdown for at least "),
     ] {
         let report = memory(&format!("driver={driver},gpu1.throttle={reason},gpu1.counter_only=1"));
         assert_judged(&report, NoVerdict, Reason::Throttled, words);
@@ -44,7 +44,7 @@ fn a_counter_that_cannot_be_read_is_never_valid() {
             &memory(&format!("gpus=1,gpu0.unreadable={counter}")),
             NoVerdict,
             Reason::ThrottlingUnknown,
-            "not supported",
+            "could not be read",
         );
     }
 }
@@ -79,17 +79,17 @@ fn power_capping_is_recorded_and_harmless() {
 fn a_foreign_process_refuses_speed_but_not_correctness() {
     let machine = Machine::with("gpu1.foreign_process=1");
     let report = machine.measure(&plan(json!(["memory"]), json!({})));
-    assert_judged(&report, NoVerdict, Reason::HardwareRefused, "GPU 1 is in use by 1 other process");
+    assert_judged(&report, NoVerdict, Reason::HardwareRefused, "1650001) is in use by 1 other process");
     assert!(!machine.gpu_was_used(0) && !machine.gpu_was_used(1));
     assert_passes(&machine.measure(&plan(json!(["numerics"]), json!({}))));
     assert_passes(&machine.measure(&plan(json!(["memory"]), json!({"hardware": {"maxForeignProcesses": 1}}))));
-    assert_judged(&memory("gpu0.mps_client=1"), NoVerdict, Reason::HardwareRefused, "GPU 0 is in use");
+    assert_judged(&memory("gpu0.mps_client=1"), NoVerdict, Reason::HardwareRefused, "1650000) is in use");
 }
 
 #[test]
 fn a_suppressed_refusal_is_reported_and_the_check_afterwards_stands() {
     let braked = "gpu0.throttle=power_brake,gpu0.from_start=1";
-    assert_judged(&memory(braked), NoVerdict, Reason::HardwareRefused, "GPU 0 is under power brake");
+    assert_judged(&memory(braked), NoVerdict, Reason::HardwareRefused, "1650000) is under power brake");
     let report = under(braked, json!(["memory"]), json!({"suppressRefusal": true}));
     assert_warns(&report, "suppressRefusal");
     assert_judged(&report, NoVerdict, Reason::Throttled, "power brake");
@@ -99,9 +99,12 @@ fn a_suppressed_refusal_is_reported_and_the_check_afterwards_stands() {
 fn doubts_warn_and_do_not_refuse() {
     let report = memory("gpu0.hot=1,gpu0.late_process=1,gpu1.hidden_process=1,gpu1.throttle=unexplained");
     assert_passes(&report);
-    for words in
-        ["GPU 0 is at 91 °C", "began to use GPU 0", "GPU 1 has 500 MiB in use", "GPU 1 shows a hardware slowdown"]
-    {
+    for words in [
+        "1650000) is at 91 °C",
+        "began to use GPU 0",
+        "1650001) has 500 MiB in use",
+        "1650001) shows a hardware slowdown",
+    ] {
         assert_warns(&report, words);
     }
     assert_eq!(report.hardware.unwrap().admission, Admission::Warn);
@@ -110,18 +113,78 @@ fn doubts_warn_and_do_not_refuse() {
 }
 
 #[test]
-fn a_downtrained_link_fails_unless_the_node_is_built_so() {
+fn a_link_fails_against_its_sibling_or_a_declared_one_and_not_against_its_maximum() {
     let transfer = |settings: &str, policy: Value| under(settings, json!(["transfer"]), policy);
-    assert_judged(&transfer("gpu1.narrow_link=1", json!({})), Fail, Reason::LinkDegraded, "Gen5 x8 under load");
-    assert_judged(&transfer("gpu1.slow_link=1", json!({})), Fail, Reason::LinkDegraded, "GPU 1 (GPU-f00d0001");
-    assert_judged(&transfer("gpu1.flapping_link=1", json!({})), Fail, Reason::LinkDegraded, "Gen5 x8 under load");
-    assert_passes(&transfer("gpu1.narrow_link=1", json!({"linkWidth": 8})));
-    assert_passes(&transfer("gpu1.narrow_link=1,gpu1.c2c=1", json!({})));
+    assert_judged(&transfer("gpu1.width=8", json!({})), Fail, Reason::LinkDegraded, "1650001) has 8 PCIe lanes");
+    assert_judged(&transfer("gpu0.generation=3", json!({})), Fail, Reason::LinkDegraded, "1650000) has PCIe Gen3");
+    assert_judged(&transfer("gpu1.flapping_link=1", json!({})), Fail, Reason::LinkDegraded, "has 8 PCIe lanes");
+    assert_judged(&transfer("width=8", json!({"linkWidth": 16})), Fail, Reason::LinkDegraded, "linkWidth is 16");
+    assert_passes(&transfer("gpu1.width=8", json!({"linkWidth": 8})));
+    assert_passes(&transfer("gpu1.width=8,gpu1.c2c=1", json!({})));
+    let built_so = transfer("width=8", json!({}));
+    assert_passes(&built_so);
+    assert_warns(&built_so, "Gen5 x8 of Gen5 x16");
+}
+
+#[test]
+fn counters_that_are_not_supported_or_not_permitted_are_sampled() {
+    for settings in ["us_of_software_thermal=N/A", "us_of_power_brake=denied"] {
+        let report = memory(settings);
+        assert_eq!(report.results[0].validity, Validity::Sampled);
+        assert_passes(&report);
+    }
+}
+
+#[test]
+fn software_thermal_time_fails_only_a_card_near_one_of_its_limits() {
+    let burn_in = |settings: &str| {
+        let counting = format!("gpus=1,throttle=software_thermal,counter_only=1,{settings}");
+        under(&counting, json!(["memory"]), json!({"failOnThrottle": true}))
+    };
+    let cold = burn_in("throttle_percent=0.2");
+    assert_passes(&cold);
+    assert_eq!(cold.results[0].validity, Validity::Sampled);
+    assert_judged(&burn_in(""), NoVerdict, Reason::Throttled, "though it stayed 46 °C under its limit");
+    for hot in ["celsius=80", "memory_ceiling=95,memory_celsius=90", "ceiling=N/A,margin=3"] {
+        assert_judged(&burn_in(&format!("throttle_percent=0.2,{hot}")), Fail, Reason::Throttled, "software thermal");
+    }
+}
+
+#[test]
+fn the_fabric_is_read_from_each_version_of_its_struct() {
+    let on = |settings: &str| measure(&format!("gpus=1,fabric=Completed,{settings}"), json!(["memory"]));
+    for settings in [
+        "fabric_health=unhealthy",
+        "fabric_health=misconfigured",
+        "driver=570.86.15,fabric_health=degraded",
+        "driver=535.183.01,fabric=Not Started",
+        "fabric_status=999",
+    ] {
+        assert_judged(&on(settings), Fail, Reason::FabricUnhealthy, "NVLink fabric");
+    }
+    assert_judged(&on("fabric=In Progress"), NoVerdict, Reason::HardwareRefused, "nvidia-fabricmanager");
+    assert_warns(&on("fabric_health=recovering"), "recovering");
+    assert_passes(&on("fabric_status=3"));
+}
+
+#[test]
+fn an_xid_of_a_program_only_warns_and_a_fatal_one_outlasts_the_card() {
+    let report = memory("gpu0.xid=31");
+    assert_passes(&report);
+    assert_warns(&report, "Xid 31, which a program causes");
+    assert_judged(&memory("gpu1.xid=120,gpu1.mute=1"), Fail, Reason::FatalXid, "1650001) raised Xid 120");
+}
+
+#[test]
+fn the_record_has_what_was_seen_under_load() {
+    let record = memory("gpus=1,loaded_watts=640,loaded_mhz=1700").hardware.unwrap();
+    let load = record.after.gpus[0].under_load.unwrap();
+    assert_eq!((load.celsius, load.watts, load.clock_mhz), (Some(41), Some(640), Some(1700)));
 }
 
 #[test]
 fn a_link_that_was_never_under_load_is_warned_of() {
-    assert_warns(&memory("gpu0.c2c=1,gpu1.narrow_link=1"), "the PCIe link was not checked on GPU 1;");
+    assert_warns(&memory("gpu0.c2c=1"), "the PCIe link was not seen under load on GPU 1;");
 }
 
 #[test]
@@ -130,12 +193,21 @@ fn faults_of_memory_fail() {
     assert_judged(&numerics("gpu1.ecc_error=1"), Fail, Reason::EccErrors, "GPU 1");
     assert_judged(&numerics("gpu0.remap_pending=1"), Fail, Reason::RowRemap, "awaits remapping");
     assert_judged(&numerics("gpu0.remap_failed=1"), Fail, Reason::RowRemap, "Replace it");
+    for key in ["tpc_repair", "unrepairable", "sram_limit_passed"] {
+        assert_judged(&numerics(&format!("gpu1.{key}=1")), Fail, Reason::MemoryRepair, "GPU 1");
+    }
+    assert_judged(
+        &numerics("recovery_action=N/A,gpu1.drain_and_reset=1"),
+        Fail,
+        Reason::RecoveryNeeded,
+        "Drain the node",
+    );
 }
 
 #[test]
 fn right_answers_do_not_pass_a_gpu_that_stopped_answering() {
     let report = measure("gpu1.mute=1", json!(["numerics"]));
-    assert_judged(&report, NoVerdict, Reason::DeviceError, "000) could not be checked for faults after the run");
+    assert_judged(&report, NoVerdict, Reason::DeviceError, "1650001) could not be checked for faults");
     assert_eq!(report.problem, None);
 }
 
@@ -149,12 +221,12 @@ fn a_missing_gpu_fails_and_the_cpu_does_not_hide_it() {
 }
 
 #[test]
-fn the_cpu_stands_in_for_a_gpu_that_was_given_only_where_no_driver_is_installed() {
+fn the_cpu_never_stands_in_for_a_gpu_that_was_given() {
     let given = json!({"allocation": {"count": 1, "sharing": "TimeSlicing"}, "backendPolicy": "AllowFallback"});
     let on = |machine: Machine| machine.measure(&plan(json!(["numerics"]), given.clone()));
     assert_judged(&on(Machine::with("gpus=0")), NoVerdict, Reason::NoDevice, "shows no GPU");
     assert_judged(&on(Machine::with("nvml_init_error=9")), NoVerdict, Reason::NoDevice, "module is not loaded");
-    assert_judged(&on(Machine::with("").without("libnvidia-ml.so.1")), Pass, Reason::PassedOnFallback, "");
+    assert_judged(&on(Machine::with("").without("libnvidia-ml.so.1")), NoVerdict, Reason::NoDevice, "no NVIDIA driver");
 }
 
 #[test]
@@ -205,14 +277,21 @@ fn a_command_needs_only_nvml_and_is_watched_like_a_built_in() {
 
 #[test]
 fn a_gpu_that_stays_busy_with_no_visible_process_is_refused() {
-    assert_judged(&memory("gpu1.busy=1"), NoVerdict, Reason::HardwareRefused, "GPU 1 is 100% busy");
+    assert_warns(&memory("gpu1.busy=1"), "reads 100% busy with 0 MiB in use");
+    assert_passes(&memory("gpu1.busy=1"));
+    assert_judged(
+        &memory("gpu1.busy=1,gpu1.hidden_process=1"),
+        NoVerdict,
+        Reason::HardwareRefused,
+        "1650001) is 100% busy",
+    );
     assert_eq!(memory("gpu1.was_busy=1").hardware.unwrap().admission, Admission::Proceed);
 }
 
 #[test]
 fn a_floor_that_is_missed_beside_a_neighbour_neither_fails_nor_passes() {
     let slow = "memory_mhz=2619,memory_bus_bits=5120";
-    for neighbour in ["busy", "hidden_process", "foreign_process", "late_process"] {
+    for neighbour in ["hidden_process", "foreign_process", "late_process"] {
         let settings = format!("{slow},gpus=1,gpu0.{neighbour}=1");
         let report = under(&settings, json!(["memory"]), json!({"maxForeignProcesses": 1}));
         assert_judged(&report, NoVerdict, Reason::HardwareRefused, "others used the GPU");
@@ -236,7 +315,7 @@ fn a_card_whose_slices_cannot_be_measured_is_named() {
 #[test]
 fn a_check_that_lacks_its_maximum_is_warned_of() {
     let report = memory("memory_mhz=0,gpu0.c2c=1,gpu1.no_max_link=1");
-    assert_warns(&report, "GPU 0 does not give its highest memory clock (the driver says 0)");
+    assert_judged(&report, NoVerdict, Reason::NothingJudged, "memory: speed was recorded");
     assert_warns(&report, "GPU 1 does not give its maximum PCIe link (not supported)");
-    assert_eq!(report.warnings.len(), 3);
+    assert_eq!(report.warnings.len(), 1);
 }

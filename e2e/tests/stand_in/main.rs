@@ -6,5 +6,7 @@ mod gpu_check;
 mod hardware;
 mod healthy;
 mod machine;
+mod replay;
+mod set_up;
 mod step;
 mod wrong_results;

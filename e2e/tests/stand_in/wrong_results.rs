@@ -30,10 +30,10 @@ fn the_lowest_bit_of_one_product_is_noticed() {
 
 #[test]
 fn a_flipped_bit_in_any_copy_is_noticed() {
-    assert_caught("memory", "fault=flip,in=copy,after=compare", "copied words");
-    assert_caught("transfer", "fault=flip,in=upload", "uploaded words");
+    assert_caught("memory", "fault=flip,in=copy,after=compare,always=1", "copied words");
+    assert_caught("transfer", "fault=flip,in=upload,always=1", "uploaded words");
     assert_caught("transfer", "fault=flip,in=download,always=1", "downloaded words");
-    assert_caught("peer", "fault=flip,in=peer", "words sent to GPU 0");
+    assert_caught("peer", "fault=flip,in=peer,always=1", "words sent to GPU 0");
     assert_caught("bridge", "fault=flip,in=download", "returned words");
     let collective = json!({"name": "nccl", "collective": {"operations": ["all_reduce"], "sizes": [1024]}});
     assert_caught(collective, "fault=flip,in=collective", "words received in all_reduce");

@@ -1,7 +1,7 @@
 //! What every command comes to, and every output format is drawn from. `-o json` is this, serialized.
 
 use assay_crds::outcome::{Calibration, Changes, Check, Figure, Outcome, Reason, Scorecard, Verdict};
-use assay_report::{Backend, Report, Text};
+use assay_report::{Backend, Gpu, Report, Text, hardware::GpuState};
 use assay_verdict::Judgement;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -124,6 +124,13 @@ impl Node {
         }
     }
 
+    /// Adds a note unless one has that name, since every step of a node describes the same GPUs.
+    fn note_once(&mut self, name: &str, value: String) {
+        if self.notes.iter().all(|note| note.name != name) {
+            self.note(name, value);
+        }
+    }
+
     /// Takes in what a report says of the node, beside its numbers.
     pub fn describe(&mut self, report: &Report) {
         for warning in &report.warnings {
@@ -136,6 +143,10 @@ impl Node {
                 format!("{} x {} {}", gpus.len(), gpus[0].model, gpus[0].mig_profile.as_deref().unwrap_or_default())
                     .trim(),
             );
+        }
+        for gpu in &environment.gpus {
+            let state = report.hardware.as_ref().and_then(|record| record.after.gpu(gpu.index));
+            self.note_once(&format!("GPU {}", gpu.index), gpu_note(gpu, state));
         }
         if report.backend == Some(Backend::Fallback) {
             self.note("backend", "Fallback: the CPU stood in");
@@ -161,4 +172,22 @@ impl Node {
             self.note(&format!("{} printed", result.name), execution.output_tail.as_deref().unwrap_or_default());
         }
     }
+}
+
+/// What a vendor's ticket asks for, and how the card ran.
+fn gpu_note(gpu: &Gpu, state: Option<&GpuState>) -> String {
+    let load = state.and_then(|state| state.under_load).unwrap_or_default();
+    let parts = [
+        gpu.pci_address.as_ref().map(Text::to_string),
+        gpu.serial.as_ref().map(|serial| format!("serial {serial}")),
+        gpu.board_part_number.as_ref().map(|number| format!("part {number}")),
+        gpu.vbios.as_ref().map(|version| format!("VBIOS {version}")),
+        state.and_then(|state| state.link_under_load).map(|link| link.to_string()),
+        state
+            .and_then(|state| state.nvlinks.as_ref())
+            .map(|links| format!("{} of {} NVLinks", links.active, links.total)),
+        load.celsius.map(|celsius| format!("up to {celsius} °C")),
+        load.watts.zip(load.clock_mhz).map(|(watts, megahertz)| format!("{watts} W at {megahertz} MHz")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<String>>().join(", ")
 }

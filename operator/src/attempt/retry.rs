@@ -19,6 +19,7 @@ pub fn is_transient(outcome: &Outcome) -> bool {
                 | Throttled
                 | ThrottlingUnknown
                 | UntrustedTiming
+                | CpuStarved
         )
 }
 

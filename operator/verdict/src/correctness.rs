@@ -4,18 +4,18 @@ use assay_crds::{
     criteria::Budget,
     outcome::{Outcome, Reason},
 };
-use assay_report::{Answer, Report, hardware::Validity};
+use assay_report::{Answer, BenchmarkResult, Report};
 
-use crate::{limits, validity::ValidResult};
+use crate::{hardware, limits, validity::ValidResult};
 
 /// Wrong results first, then hardware faults.
 pub fn failures(report: &Report) -> Vec<Outcome> {
     let wrong = report.results.iter().flat_map(|result| {
         let wrong = result.measured.answers.iter().filter(|answer| !answer.is_right());
-        wrong.map(|answer| Outcome::fail(Reason::WrongResult, describe(report, &result.name, answer)))
+        wrong.map(|answer| Outcome::fail(Reason::WrongResult, describe(report, result, answer)))
     });
-    let faults = report.faults.iter().map(|fault| Outcome::fail(fault.kind.into(), fault.message.clone()));
-    let throttled = report.results.iter().filter(|result| result.validity == Validity::Invalid);
+    let faults = hardware::faults(report).into_iter().map(|fault| Outcome::fail(fault.kind.into(), fault.message));
+    let throttled = report.results.iter().filter(|result| result.throttled_for_certain());
     let throttled = throttled.filter(|_| report.plan.hardware.fail_on_throttle == Some(true)).map(|result| {
         let note = result.validity_note.as_deref().unwrap_or("the hardware throttled");
         Outcome::fail(Reason::Throttled, format!("{}: {note}. Check the node's cooling and power.", result.name))
@@ -28,18 +28,15 @@ pub fn missed_budgets(budgets: &[Budget], valid: &[ValidResult<'_>]) -> Vec<Outc
     let of_correctness: Vec<ValidResult<'_>> = valid.iter().filter(|one| !one.is_speed()).copied().collect();
     let checks = budgets.iter().flat_map(|budget| limits::budget_checks(budget, &of_correctness)).flatten();
     let missed = checks.filter(|check| !check.passed);
-    missed.map(|check| Outcome { reason: Reason::WrongResult, ..limits::missed(&check) }).collect()
+    let Some(environment) = valid.first().map(|one| &one.report.environment) else { return Vec::new() };
+    missed.map(|check| Outcome { reason: Reason::WrongResult, ..limits::missed(&check, environment) }).collect()
 }
 
-fn describe(report: &Report, benchmark: &str, answer: &Answer) -> String {
-    let gpu = answer.gpu.map(|index| match report.environment.gpus.iter().find(|gpu| gpu.index == index) {
-        Some(gpu) => format!(" on GPU {index} ({})", gpu.uuid),
-        None => format!(" on GPU {index}"),
-    });
-    let found = match answer.error {
-        Some(error) => format!("its error is {error} and the limit is {}", answer.gate),
-        None => "it is not a finite number".to_owned(),
+fn describe(report: &Report, result: &BenchmarkResult, answer: &Answer) -> String {
+    let place = answer.gpu.map(|index| format!(" on {}", report.environment.gpu_name(index))).unwrap_or_default();
+    let advice = match result.measured.execution.as_ref().and_then(|execution| execution.hosts) {
+        Some(2..) => "Any of the hosts, or the network between them, can be the cause: run it on fewer.",
+        _ => "Keep work off the node until it is repaired.",
     };
-    let (name, gpu) = (&answer.name, gpu.unwrap_or_default());
-    format!("{benchmark} computed a wrong result{gpu} in {name}: {found}. Keep work off the node until it is repaired.")
+    format!("{} computed a wrong result{place} in {}: {}. {advice}", result.name, answer.name, answer.finding())
 }

@@ -1,5 +1,7 @@
 //! The range of each metric, over a node's GPUs and over a fleet.
 
+use std::collections::HashSet;
+
 use assay_crds::outcome::{Check, Figure};
 use assay_report::{Finite, quantile};
 
@@ -10,17 +12,21 @@ const MAX_FIGURES: usize = 64;
 
 /// The figures of a node's speed benchmarks, in the order of the plan.
 pub fn node_figures(valid: &[ValidResult<'_>], checks: &[Check]) -> Vec<Figure> {
+    let checked: &HashSet<_> =
+        &checks.iter().map(|check| (&*check.benchmark, &check.metric, &check.dimensions)).collect();
     let each_series = valid.iter().filter(|valid| valid.is_speed()).flat_map(|valid| {
-        valid.series.iter().filter_map(|series| {
-            let (benchmark, variant) = (valid.benchmark.name.as_str(), &series.dimensions.variant);
+        valid.series.iter().filter_map(move |series| {
+            let benchmark = valid.benchmark.name.as_str();
             let median = largest(series)?.summarize()?.median;
-            let judged = checks.iter().any(|check| {
-                check.benchmark == benchmark
-                    && check.metric == series.metric.name
-                    && check.dimensions == series.dimensions
-            });
-            let (benchmark, metric, variant) = (benchmark.into(), series.metric.clone(), variant.clone());
-            Some(Figure { benchmark, metric, variant, min: median, median, max: median, judged })
+            Some(Figure {
+                benchmark: benchmark.into(),
+                metric: series.metric.clone(),
+                variant: series.dimensions.variant.clone(),
+                min: median,
+                median,
+                max: median,
+                judged: checked.contains(&(benchmark, &series.metric.name, &series.dimensions)),
+            })
         })
     });
     fleet_figures(&each_series.collect::<Vec<Figure>>())

@@ -11,7 +11,7 @@ use crate::validity::ValidResult;
 
 /// A key as messages and tables name it: `nccl busBandwidth all_reduce float in place at 1 GiB`.
 pub fn key_name(benchmark: &str, metric: &str, dimensions: &Dimensions, size: Option<u64>) -> String {
-    let size = size.map(|size| format!("at {}", bytes(size))).unwrap_or_default();
+    let size = size.map(|size| format!("at {}", assay_report::size_name(size))).unwrap_or_default();
     let parts = [benchmark, metric, &dimensions.to_string(), &size].map(str::to_owned);
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<String>>().join(" ")
 }
@@ -20,9 +20,10 @@ pub fn check_name(check: &Check) -> String {
     key_name(&check.benchmark, &check.metric, &check.dimensions, check.size)
 }
 
-fn bytes(size: u64) -> String {
-    let whole = [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| size.trailing_zeros() >= *shift);
-    whole.map_or_else(|| format!("{size} bytes"), |(shift, unit)| format!("{} {unit}", size >> shift))
+/// What to examine when a series is slow: its GPU, both ends of its copy, or the node.
+pub fn suspects(dimensions: &Dimensions, gpu_name: impl Fn(u16) -> String) -> String {
+    let gpus = [dimensions.gpu, dimensions.peer].into_iter().flatten().map(gpu_name);
+    gpus.reduce(|gpu, peer| format!("{gpu} and {peer}")).unwrap_or_else(|| "the node".to_owned())
 }
 
 /// Message sizes that are about equally noisy.
@@ -110,10 +111,5 @@ mod tests {
         let sizes = [1023, 1024, 1 << 20, (1 << 20) + 1, 64 << 20, (64 << 20) + 1];
         let ceilings = sizes.map(|size| Tier::of(Some(size)).map_or(0.0, Tier::ceiling_percent));
         assert_eq!(ceilings, [0.0, 15.0, 15.0, 8.0, 8.0, 6.0]);
-    }
-
-    #[test]
-    fn a_size_is_shortened_only_where_that_is_exact() {
-        assert_eq!([3 << 30, 1536 << 20, 8_589_934_560].map(bytes), ["3 GiB", "1536 MiB", "8589934560 bytes"]);
     }
 }

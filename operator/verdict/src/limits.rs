@@ -4,9 +4,12 @@ use assay_crds::{
     criteria::Budget,
     outcome::{Check, CheckKind, Outcome, Reason},
 };
-use assay_report::{Finite, Metric, Point, Quantity, Series, Statistic, plan::Benchmark};
+use assay_report::{Environment, Finite, Metric, Point, Quantity, Series, Statistic, plan::Benchmark};
 
-use crate::{key::check_name, validity::ValidResult};
+use crate::{
+    key::{check_name, suspects},
+    validity::ValidResult,
+};
 
 /// Finds, before anything is measured, a budget that could match no measurement of these benchmarks.
 pub fn check_budgets_apply(budgets: &[Budget], benchmarks: &[Benchmark]) -> Result<(), String> {
@@ -106,7 +109,7 @@ pub fn is_within(value: Finite, [min, max]: [Option<Finite>; 2]) -> bool {
 }
 
 /// The failure that a missed check stands for.
-pub fn missed(check: &Check) -> Outcome {
+pub fn missed(check: &Check, environment: &Environment) -> Outcome {
     let (side, limit) = match check.min.filter(|min| check.observed < *min) {
         Some(min) => ("below", min),
         None => ("above", check.max.unwrap_or_default()),
@@ -115,13 +118,17 @@ pub fn missed(check: &Check) -> Outcome {
     let digits = (4..17).find(|digits| check.observed.rounded(*digits) != limit.rounded(*digits)).unwrap_or(17);
     let [observed, limit] =
         [check.observed, limit].map(|value| format!("{:.digits$}", Quantity { value, unit: check.unit.clone() }));
-    let (reason, source, advice) = match check.kind {
-        CheckKind::Budget => (Reason::BudgetMissed, "budget", "Examine the node, or correct the budget."),
-        CheckKind::Floor => (Reason::BelowFloor, "default floor", "Examine the node, or set a budget in its place."),
-        CheckKind::Peers => (Reason::Outlier, "peers' limit", "Examine the node."),
-        CheckKind::Baseline => (Reason::Regression, "limit that its baseline sets", "Examine the node."),
+    let (reason, source, otherwise) = match check.kind {
+        CheckKind::Budget => (Reason::BudgetMissed, "budget", ", or correct the budget"),
+        CheckKind::Floor => (Reason::BelowFloor, "default floor", ", or set a budget in its place"),
+        CheckKind::Peers => (Reason::Outlier, "peers' limit", ""),
+        CheckKind::Baseline => (Reason::Regression, "limit that its baseline sets", ""),
     };
     let subject = check_name(check);
+    let suspects = suspects(&check.dimensions, |index| environment.gpu_name(index));
     let statistic = format!("{:?}", check.statistic).to_lowercase();
-    Outcome::fail(reason, format!("{subject}: {statistic} {observed} is {side} the {source} of {limit}. {advice}"))
+    Outcome::fail(
+        reason,
+        format!("{subject}: {statistic} {observed} is {side} the {source} of {limit}. Examine {suspects}{otherwise}."),
+    )
 }

@@ -30,13 +30,15 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
         let message = format!("{passed} of {total} nodes reached a verdict, and minCoverage needs {needed}.{example}");
         return Outcome::no_verdict(doubt.map_or(Reason::NoTargets, |(_, outcome)| outcome.reason), message);
     }
-    let (reason, lane) = if nodes.iter().any(|(_, outcome)| outcome.reason == Reason::PassedOnFallback) {
-        (Reason::PassedOnFallback, format!(" {ON_FALLBACK}"))
-    } else {
-        (Reason::Passed, String::new())
+    let count = |reason: Reason| nodes.iter().filter(|(_, outcome)| outcome.reason == reason).count();
+    let (reason, caveat) = match (count(Reason::PassedOnFallback), count(Reason::PassedWithoutSpeed)) {
+        (1.., _) => (Reason::PassedOnFallback, format!(" {ON_FALLBACK}")),
+        (0, 0) => (Reason::Passed, String::new()),
+        (0, unmeasured) if unmeasured == passed => (Reason::PassedWithoutSpeed, " No speed was measured.".to_owned()),
+        (0, unmeasured) => (Reason::PassedWithoutSpeed, format!(" No speed was measured on {unmeasured} of them.")),
     };
     let rest = if passed < total { format!(" {} had no verdict.{example}", total - passed) } else { String::new() };
-    Outcome::pass(reason, format!("{passed} of {total} nodes passed.{lane}{rest}"))
+    Outcome::pass(reason, format!("{passed} of {total} nodes passed.{caveat}{rest}"))
 }
 
 /// Whether a failed run's only trouble is measured slowdowns, which `advisory` lets through. A Fail can hide nodes

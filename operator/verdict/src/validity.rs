@@ -1,10 +1,12 @@
 //! Whether a benchmark's result is whole and can be believed.
 
+use std::collections::HashSet;
+
 use assay_crds::outcome::{Outcome, Reason};
 use assay_report::{
     Answer, Backend, BenchmarkResult, Execution, Measured, Point, Problem, Report, Series,
     hardware::Validity,
-    plan::{BackendPolicy, Benchmark, Kind, Sensitivity},
+    plan::{BackendPolicy, Benchmark, GemmType, Kind, Sensitivity},
 };
 
 use crate::saved;
@@ -18,8 +20,12 @@ pub struct ValidResult<'a> {
 }
 
 impl<'a> ValidResult<'a> {
+    pub fn result(&self) -> Option<&'a BenchmarkResult> {
+        self.report.results.iter().find(|result| *result.name == self.benchmark.name)
+    }
+
     fn measured(&self) -> Option<&'a Measured> {
-        self.report.results.iter().find(|result| *result.name == self.benchmark.name).map(|result| &result.measured)
+        self.result().map(|result| &result.measured)
     }
 
     pub fn answers(&self) -> &'a [Answer] {
@@ -57,7 +63,10 @@ pub fn validate<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Opti
     let not_measured = |gap: &str| Outcome::no_verdict(Reason::NotMeasured, format!("{name} {gap}"));
     let result = result.ok_or_else(|| not_measured("has no result in the report"))?;
     if result.measured.not_applicable.is_some() {
-        return Ok(None);
+        // Agents of format 1 skipped it on cards that have no bf16.
+        let is_arithmetic = matches!(&benchmark.kind, Kind::Gemm(gemm) if gemm.dtype == GemmType::Bf16);
+        let gap = "did not run, so the card's arithmetic is unchecked. Measure again: today's agent uses fp16 on it.";
+        return if is_arithmetic { Err(not_measured(gap)) } else { Ok(None) };
     }
     if let Some(gap) = gap(report, benchmark, result) {
         return Err(not_measured(&gap));
@@ -77,6 +86,11 @@ pub fn validate_all<'a>(
     reports.into_iter().flat_map(each).filter_map(Result::transpose)
 }
 
+/// Whether it ran to its end, and its speeds are void for want of processors.
+pub fn was_starved(report: &Report, benchmark: &Benchmark) -> bool {
+    validate(report, benchmark).is_err_and(|doubt| doubt.reason == Reason::CpuStarved)
+}
+
 /// What a whole result would have, and this one lacks.
 fn gap(report: &Report, benchmark: &Benchmark, result: &BenchmarkResult) -> Option<String> {
     let series = &result.measured.series;
@@ -85,10 +99,10 @@ fn gap(report: &Report, benchmark: &Benchmark, result: &BenchmarkResult) -> Opti
     if let Some(empty) = series.iter().find(is_empty) {
         return Some(format!("has no samples of {}", empty.metric.name));
     }
-    let covered: Vec<Option<u16>> = match benchmark.kind.sensitivity() {
+    let covered: HashSet<Option<u16>> = match benchmark.kind.sensitivity() {
         Sensitivity::Speed => series.iter().map(|series| series.dimensions.gpu).collect(),
         // A program may print its own measure of error, for a budget to gate.
-        Sensitivity::Correctness if matches!(benchmark.kind, Kind::Command(_)) && !series.is_empty() => vec![None],
+        Sensitivity::Correctness if matches!(benchmark.kind, Kind::Command(_)) && !series.is_empty() => [None].into(),
         Sensitivity::Correctness => result.measured.answers.iter().map(|answer| answer.gpu).collect(),
     };
     if covered.is_empty() {
@@ -99,7 +113,7 @@ fn gap(report: &Report, benchmark: &Benchmark, result: &BenchmarkResult) -> Opti
         None => Some("names no backend".to_owned()),
         Some(Backend::Device) if benchmark.kind.measures_each_gpu() => {
             let left_out = gpus.iter().find(|gpu| !covered.contains(&Some(gpu.index)));
-            let left_out = left_out.map(|gpu| format!("did not measure GPU {}", gpu.index));
+            let left_out = left_out.map(|gpu| format!("did not measure {gpu}"));
             left_out.or_else(|| gpus.is_empty().then(|| "names no GPU".to_owned()))
         }
         Some(_) => None,
@@ -112,11 +126,19 @@ fn check_validity(report: &Report, result: &BenchmarkResult) -> Result<(), Outco
         Validity::NotApplicable if report.backend == Some(Backend::Fallback) => return Ok(()),
         Validity::Sampled if !report.plan.hardware.require_counters => return Ok(()),
         Validity::Unknown if saved::is_saved_output(report) && !report.plan.hardware.require_counters => return Ok(()),
+        Validity::Starved => (
+            Reason::CpuStarved,
+            "the agent lacked processors",
+            "Give it a free core for each GPU: raise the CPU in pod.resources, or measure when the node is quiet.",
+        ),
+        Validity::Invalid if result.heat_unconfirmed => {
+            (Reason::Throttled, "the hardware throttled", "Heat is not shown to be the cause: measure again.")
+        }
         Validity::Invalid => (Reason::Throttled, "the hardware throttled", "Check the node's cooling and power."),
         Validity::Sampled => (
             Reason::ThrottlingUnknown,
             "the driver does not count throttled time",
-            "hardware.requireCounters needs driver 575 or later.",
+            "hardware.requireCounters needs driver 575 or later, and counters that stand still.",
         ),
         Validity::Unknown | Validity::NotApplicable => {
             (Reason::ThrottlingUnknown, "it is not known whether the hardware throttled", "Check the node's driver.")

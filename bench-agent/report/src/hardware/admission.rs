@@ -1,7 +1,7 @@
 //! Before: whether speed may be measured.
 
-use super::{Admission, Capture, GpuState, Policy, Slowdown};
-use crate::{Cause, Problem, Sharing};
+use super::{Admission, Capture, Fabric, GpuState, Policy, Slowdown};
+use crate::{Cause, Environment, Problem, Sharing, Text};
 
 /// An idle GPU shows a few MiB in use, and the smallest CUDA context takes more than this.
 const IDLE_MIB: u32 = 64;
@@ -16,11 +16,12 @@ pub struct Admitted {
 }
 
 /// The GPUs must not yet have been touched, so that every process on them is foreign.
-pub fn admit(policy: &Policy, sharing: Sharing, capture: &Capture) -> Admitted {
+pub fn admit(policy: &Policy, sharing: Sharing, environment: &Environment, capture: &Capture) -> Admitted {
     let mut admitted = Admitted::default();
     for state in &capture.gpus {
-        let found = [slowdowns(state), neighbours(policy, sharing, state), gpu_heat(policy, state)];
-        let named = |(weight, concern): Concern| (weight, format!("GPU {} {concern}", state.gpu));
+        let found =
+            [slowdowns(state), starting_fabric(state), neighbours(policy, sharing, state), gpu_heat(policy, state)];
+        let named = |(weight, concern): Concern| (weight, format!("{} {concern}", environment.gpu_name(state.gpu)));
         admitted.concerns.extend(found.into_iter().flatten().map(named));
     }
     let chassis = policy.chassis_ceiling_celsius.and_then(|ceiling| heat(policy, capture.chassis_celsius, ceiling));
@@ -32,6 +33,16 @@ pub fn admit(policy: &Policy, sharing: Sharing, capture: &Capture) -> Admitted {
         }
     }
     admitted
+}
+
+/// The concerns that hold whoever is using the GPUs: slowdowns that are active, and heat.
+pub fn distress(policy: &Policy, environment: &Environment, capture: &Capture) -> Vec<Text> {
+    let each = capture.gpus.iter().flat_map(|state| {
+        let heat = state.ceiling_celsius.and(state.celsius).and_then(|_| gpu_heat(policy, state));
+        let found = [state.slowdowns.as_ref().and_then(|_| slowdowns(state)), heat];
+        found.into_iter().flatten().map(|(_, concern)| format!("{} {concern}", environment.gpu_name(state.gpu)).into())
+    });
+    each.collect()
 }
 
 impl Admitted {
@@ -57,9 +68,14 @@ impl GpuState {
         self.busy_percent >= Some(BUSY_PERCENT)
     }
 
+    /// After a job has crashed, utilization can stay at 100% on a card that nobody holds.
+    fn holds_no_context(&self) -> bool {
+        self.used_mib.is_some_and(|used| used <= IDLE_MIB)
+    }
+
     /// Whether anything shows another user, in a capture from before the GPU was touched.
     pub fn is_in_use(&self) -> bool {
-        self.is_busy() || self.processes > Some(0) || self.used_mib > Some(IDLE_MIB)
+        (self.is_busy() && !self.holds_no_context()) || self.processes > Some(0) || self.used_mib > Some(IDLE_MIB)
     }
 }
 
@@ -78,9 +94,18 @@ fn slowdowns(state: &GpuState) -> Option<Concern> {
     warn(format!("shows a {}", active.iter().find(|reason| **reason == Slowdown::Unexplained)?))
 }
 
+/// CUDA cannot start meanwhile. It is no fault, since a node that has just booted shows it too.
+fn starting_fabric(state: &GpuState) -> Option<Concern> {
+    let concern = "has not yet joined its NVLink fabric (if that lasts, start nvidia-fabricmanager)";
+    (state.fabric == Some(Fabric::Starting)).then(|| (Admission::Refuse, concern.to_owned()))
+}
+
 fn neighbours(policy: &Policy, sharing: Sharing, state: &GpuState) -> Option<Concern> {
     let allowed = policy.max_foreign_processes;
     match (state.processes, state.used_mib, state.busy_percent) {
+        (Some(0), Some(used), Some(busy @ BUSY_PERCENT..)) if state.holds_no_context() => {
+            warn(format!("reads {busy}% busy with {used} MiB in use, as a card can after a job has crashed"))
+        }
         // The driver hides the processes of other containers.
         (None | Some(0), _, Some(busy @ CLEARLY_BUSY_PERCENT..)) if allowed == 0 && sharing == Sharing::Exclusive => {
             Some((Admission::Refuse, format!("is {busy}% busy with no visible process (maxForeignProcesses is 0)")))
@@ -121,13 +146,13 @@ mod tests {
     use super::{super::capture::healthy, *};
 
     fn admitted(policy: &Policy, change: impl FnOnce(&mut GpuState)) -> Admitted {
-        admit(policy, Sharing::Exclusive, &healthy(0, change))
+        admit(policy, Sharing::Exclusive, &Environment::default(), &healthy(0, change))
     }
 
     #[test]
     fn each_state_has_its_weight() {
         type Change = fn(&mut GpuState);
-        let cases: [(Change, Admission); 15] = [
+        let cases: [(Change, Admission); 17] = [
             (|_| {}, Proceed),
             (|state| state.slowdowns = Some(vec![Slowdown::PowerCap]), Proceed),
             (|state| state.celsius = Some(87), Proceed),
@@ -141,6 +166,8 @@ mod tests {
             (|state| state.busy_percent = Some(49), Warn),
             (|state| (state.busy_percent, state.used_mib) = (Some(50), Some(500)), Refuse),
             (|state| (state.busy_percent, state.processes) = (Some(90), None), Refuse),
+            (|state| state.busy_percent = Some(100), Warn),
+            (|state| state.fabric = Some(Fabric::Starting), Refuse),
             (|state| state.processes = Some(1), Refuse),
             (|state| state.slowdowns = Some(vec![Slowdown::PowerCap, Slowdown::PowerBrake]), Refuse),
         ];
@@ -165,11 +192,14 @@ mod tests {
     fn neighbours_may_be_allowed_or_expected() {
         let capture = healthy(0, |state| (state.processes, state.used_mib) = (Some(2), Some(900)));
         let lenient = Policy { max_foreign_processes: 2, ..Policy::default() };
-        assert_eq!(admit(&lenient, Sharing::Exclusive, &capture).admission(), Proceed);
-        assert_eq!(admit(&Policy::default(), Sharing::TimeSlicing, &capture).admission(), Warn);
-        let hidden = healthy(0, |state| state.busy_percent = Some(100));
-        assert_eq!(admit(&lenient, Sharing::Exclusive, &hidden).admission(), Warn);
-        assert_eq!(admit(&Policy::default(), Sharing::Mps, &hidden).admission(), Warn);
+        assert_eq!(admit(&lenient, Sharing::Exclusive, &Environment::default(), &capture).admission(), Proceed);
+        assert_eq!(
+            admit(&Policy::default(), Sharing::TimeSlicing, &Environment::default(), &capture).admission(),
+            Warn
+        );
+        let hidden = healthy(0, |state| (state.busy_percent, state.used_mib) = (Some(100), Some(900)));
+        assert_eq!(admit(&lenient, Sharing::Exclusive, &Environment::default(), &hidden).admission(), Warn);
+        assert_eq!(admit(&Policy::default(), Sharing::Mps, &Environment::default(), &hidden).admission(), Warn);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Fabric, Link, NvLinks};
 use crate::Text;
 
 /// The state of the hardware at one moment. A value that could not be read is absent.
@@ -36,6 +37,9 @@ pub struct GpuState {
     /// The card's own highest operating temperature.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ceiling_celsius: Option<u16>,
+    /// How far the chip or its memory, whichever is nearer, is under the temperature at which the driver slows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub margin_celsius: Option<i16>,
     /// The power drawn.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watts: Option<u32>,
@@ -58,6 +62,12 @@ pub struct GpuState {
     /// For how long its clocks have been held down since the driver loaded.
     #[serde(default)]
     pub slowed_ns: Counters,
+    /// Whether the driver does not support one of the counters of throttled time, or does not permit reading it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub counters_refused: bool,
+    /// What the driver asks for, to bring it back from an error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_action: Option<RecoveryAction>,
     /// Uncorrectable ECC errors since the driver loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ecc_errors: Option<u64>,
@@ -67,12 +77,46 @@ pub struct GpuState {
     /// Whether a row of memory could not be remapped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub remap_failed: Option<bool>,
+    /// Whether a page of memory awaits retirement, on cards that retire pages and remap no rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retirement_pending: Option<bool>,
+    /// Whether a memory channel or a processor cluster awaits repair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repair_pending: Option<bool>,
+    /// Whether its memory has a fault that cannot be repaired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unrepairable: Option<bool>,
+    /// Whether uncorrectable errors of its on-chip memory have passed the maker's limit for replacing it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sram_limit_passed: Option<bool>,
+    /// Rows that were remapped, or pages that were retired, in its whole life.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repairs_done: Option<u64>,
+    /// Packets that its PCIe link had to send again since the driver loaded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pcie_replays: Option<u64>,
+    /// Its NVLinks, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nvlinks: Option<NvLinks>,
+    /// The state of its NVLink fabric, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Fabric>,
+    /// The Xid errors that it raised during the run, each once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16))]
+    pub xids: Option<Vec<u16>>,
+    /// How hard it was seen to work during the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub under_load: Option<Load>,
+    /// Its PCIe link right now, which slows down when idle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub link: Option<Link>,
     /// The best state of its PCIe link during the copies of a transfer benchmark.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub link_under_load: Option<Link>,
     /// Why values are absent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unread: Option<Text<256>>,
+    pub unread: Option<Text<512>>,
 }
 
 /// A reason for which a GPU's clocks are held down.
@@ -104,13 +148,30 @@ pub struct Counters {
     pub power_cap: Option<u64>,
 }
 
-/// The state of a PCIe link.
+/// What the driver asks for, to bring a GPU back from an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Link {
-    /// The PCIe generation.
-    pub generation: u8,
-    /// The number of lanes.
-    pub width: u8,
+pub enum RecoveryAction {
+    None,
+    Reset,
+    Reboot,
+    DrainPeers,
+    DrainAndReset,
+    Other,
+}
+
+/// How hard a GPU was seen to work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Load {
+    /// The highest temperature.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub celsius: Option<u16>,
+    /// The highest power drawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watts: Option<u32>,
+    /// The clock of the multiprocessors at that power.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_mhz: Option<u32>,
 }
 
 impl Capture {
@@ -126,15 +187,14 @@ impl Slowdown {
     }
 }
 
-impl Link {
-    /// In one direction, after line coding; `None` for a generation that is not known here.
-    pub fn gigabytes_per_second(self) -> Option<f64> {
-        const PER_LANE: [f64; 7] = [0.25, 0.5, 0.985, 1.969, 3.938, 7.563, 15.125];
-        Some(PER_LANE.get(usize::from(self.generation).checked_sub(1)?)? * f64::from(self.width))
-    }
-
-    pub fn reaches(self, other: Self) -> bool {
-        self.generation >= other.generation && self.width >= other.width
+impl Load {
+    /// Takes in one poll. A card that gives no power keeps its highest clock.
+    pub fn add(&mut self, poll: &GpuState) {
+        self.celsius = self.celsius.max(poll.celsius);
+        if (poll.watts, poll.clock_mhz) > (self.watts, self.clock_mhz) {
+            self.watts = poll.watts;
+            self.clock_mhz = poll.clock_mhz;
+        }
     }
 }
 
@@ -150,18 +210,13 @@ impl fmt::Display for Slowdown {
     }
 }
 
-impl fmt::Display for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Gen{} x{}", self.generation, self.width)
-    }
-}
-
 /// One cool, idle GPU, of which everything could be read.
 #[cfg(test)]
 pub(super) fn healthy(offset_ms: u64, change: impl FnOnce(&mut GpuState)) -> Capture {
     let mut state = GpuState {
         celsius: Some(40),
         ceiling_celsius: Some(87),
+        margin_celsius: Some(47),
         used_mib: Some(1),
         busy_percent: Some(0),
         processes: Some(0),
@@ -172,7 +227,10 @@ pub(super) fn healthy(offset_ms: u64, change: impl FnOnce(&mut GpuState)) -> Cap
             power_brake: Some(7),
             power_cap: Some(7),
         },
-        ecc_errors: Some(2),
+        recovery_action: Some(RecoveryAction::None),
+        pcie_replays: Some(150),
+        xids: Some(Vec::new()),
+        ecc_errors: Some(0),
         remap_pending: Some(false),
         remap_failed: Some(false),
         ..GpuState::default()

@@ -3,6 +3,7 @@
 //! ```text
 //! Capture ── admit ──> Admission      Capture + Polls + Capture ── validity ──> Validity
 //!                                     Capture + Capture ────────── faults ────> Fault
+//!                                                        └──────── remarks ───> warnings
 //! ```
 //!
 //! All of it is pure. A value that could not be read is `None`, and is never taken for 0.
@@ -10,14 +11,19 @@
 mod admission;
 mod capture;
 mod faults;
+mod links;
+mod remarks;
 mod validity;
+mod xid;
 
-pub use admission::{Admitted, admit};
-pub use capture::{Capture, Counters, GpuState, Link, Slowdown};
-pub use faults::{Fault, FaultKind, blind_spots, faults, silence};
+pub use admission::{Admitted, admit, distress};
+pub use capture::{Capture, Counters, GpuState, Load, RecoveryAction, Slowdown};
+pub use faults::{Fault, FaultKind, faults, silence};
+pub use links::{Fabric, Link, LinkFigure, NvLinks};
+pub use remarks::remarks;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub use validity::{Polls, Validity, Watched, counts_throttling};
+pub use validity::{Finding, Polls, Validity, Watched, counts_throttling};
 
 /// When the state of the hardware refuses or spoils a measurement.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -40,20 +46,24 @@ pub struct Policy {
     /// Measures even where the state at the start would refuse, and says so. The check afterwards still applies.
     #[serde(default)]
     pub suppress_refusal: bool,
-    /// Gives no verdict on drivers too old to count throttled time, where polling would otherwise do.
+    /// Gives no verdict unless the driver counts throttled time and no counter moved, where polling would otherwise do.
     #[serde(default)]
     pub require_counters: bool,
     /// Fails a node that throttled, where it would otherwise get no verdict. On by default for the BurnIn suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fail_on_throttle: Option<bool>,
-    /// The PCIe lanes of each GPU, on nodes that are built with fewer than the driver gives as the maximum.
+    /// The PCIe lanes that each GPU must have. By default, GPUs are held only against each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 32))]
     pub link_width: Option<u8>,
-    /// The PCIe generation of each GPU, on nodes that are built for a lower one than the driver gives as the maximum.
+    /// The PCIe generation that each GPU must reach under load. By default, GPUs are held only against each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 7))]
     pub link_generation: Option<u8>,
+    /// The power limit that GPUs are meant to have, where it was lowered from the card's default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 10000))]
+    pub power_limit_watts: Option<u16>,
 }
 
 /// The state of the hardware around a plan's benchmarks.
@@ -76,11 +86,12 @@ pub enum Admission {
 }
 
 impl Policy {
-    /// The link that a healthy GPU has under load, given the maximum that the driver reports.
-    pub fn expected_link(&self, max: Link) -> Link {
-        Link {
-            generation: max.generation.min(self.link_generation.unwrap_or(u8::MAX)),
-            width: max.width.min(self.link_width.unwrap_or(u8::MAX)),
-        }
+    /// The declared link, completed from the driver's maximum; `None` if none is declared.
+    pub fn declared_link(&self, max: Option<Link>) -> Option<Link> {
+        self.link_generation.or(self.link_width)?;
+        Some(Link {
+            generation: self.link_generation.or(max.map(|max| max.generation))?,
+            width: self.link_width.or(max.map(|max| max.width))?,
+        })
     }
 }

@@ -134,6 +134,11 @@ impl Kind {
         std::time::Duration::from_secs_f64(seconds.min(1e6))
     }
 
+    /// Whether the host's clock times it, so that a wait for a processor would pass for the GPU's time.
+    pub fn is_timed_by_host(&self) -> bool {
+        matches!(self, Self::Submit {} | Self::Bridge {} | Self::Pipeline(_) | Self::Collective(_))
+    }
+
     /// Whether a whole result has a series for each GPU, rather than figures of the node.
     pub fn measures_each_gpu(&self) -> bool {
         !matches!(self, Self::Collective(_) | Self::Command(_))

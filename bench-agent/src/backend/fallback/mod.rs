@@ -57,6 +57,10 @@ impl Device for Cpu {
         })
     }
 
+    fn specification(&self) -> Option<super::Specification> {
+        None
+    }
+
     fn another_stream(&self) -> Result<Self> {
         Ok(Self)
     }
@@ -129,9 +133,10 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn time(&self, queue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    fn time(&self, calls: usize, mut queue: impl FnMut(usize) -> Result<()>) -> Result<Duration> {
+        queue(0)?;
         let start = Instant::now();
-        queue()?;
+        (1..=calls).try_for_each(queue)?;
         Ok(start.elapsed())
     }
 }

@@ -761,12 +761,12 @@ spec:
                             minimum: 1.0
                             type: integer
                           linkGeneration:
-                            description: The PCIe generation of each GPU, on nodes that are built for a lower one than the driver gives as the maximum.
+                            description: The PCIe generation that each GPU must reach under load. By default, GPUs are held only against each other.
                             maximum: 7.0
                             minimum: 1.0
                             type: integer
                           linkWidth:
-                            description: The PCIe lanes of each GPU, on nodes that are built with fewer than the driver gives as the maximum.
+                            description: The PCIe lanes that each GPU must have. By default, GPUs are held only against each other.
                             maximum: 32.0
                             minimum: 1.0
                             type: integer
@@ -776,9 +776,14 @@ spec:
                             maximum: 65535.0
                             minimum: 0.0
                             type: integer
+                          powerLimitWatts:
+                            description: The power limit that GPUs are meant to have, where it was lowered from the card's default.
+                            maximum: 10000.0
+                            minimum: 1.0
+                            type: integer
                           requireCounters:
                             default: false
-                            description: Gives no verdict on drivers too old to count throttled time, where polling would otherwise do.
+                            description: Gives no verdict unless the driver counts throttled time and no counter moved, where polling would otherwise do.
                             type: boolean
                           suppressRefusal:
                             default: false

@@ -1,6 +1,6 @@
 //! Reports, calibrations and histories as users saved them, and the commands that they ran on them.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use assay_e2e::{binary, tool};
@@ -18,11 +18,32 @@ struct Case {
     output: Value,
 }
 
+/// A result of the release that was wrong, with the right one.
+#[derive(Deserialize)]
+struct Correction {
+    reason: String,
+    #[serde(flatten)]
+    case: Case,
+}
+
+/// The release's cases, each as the corrections beside its folder have it.
+fn cases(release: &Path) -> Result<Vec<Case>> {
+    let mut cases: Vec<Case> = serde_json::from_slice(&fs::read(release.join("commands.json"))?)?;
+    let beside = release.with_added_extension("corrections.json");
+    let corrections = if beside.exists() { serde_json::from_slice(&fs::read(beside)?)? } else { Vec::new() };
+    for Correction { reason, case } in corrections {
+        ensure!(!reason.is_empty(), "{:?} is corrected with no reason", case.args);
+        let released = cases.iter_mut().find(|released| released.args == case.args);
+        let released = released.with_context(|| format!("the release has no case {:?}", case.args))?;
+        *released = case;
+    }
+    Ok(cases)
+}
+
 #[test]
 fn saved_files_give_the_same_results() -> Result<()> {
     for release in releases()? {
-        let cases: Vec<Case> = serde_json::from_slice(&fs::read(release.join("commands.json"))?)?;
-        for Case { args, exit, output } in cases {
+        for Case { args, exit, output } in cases(&release)? {
             let folder = tempfile::tempdir()?;
             for file in entries(&release.join("files"))? {
                 fs::copy(&file, folder.path().join(file.file_name().context("no name")?))?;

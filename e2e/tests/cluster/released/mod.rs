@@ -19,7 +19,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn releases() -> Result<Vec<PathBuf>> {
-    entries(&repository().join("e2e/released"))
+    Ok(entries(&repository().join("e2e/released"))?.into_iter().filter(|path| path.is_dir()).collect())
 }
 
 /// The path of each value of `then` that `now` lacks or has changed. `now` may have more fields.

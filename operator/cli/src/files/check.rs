@@ -23,7 +23,7 @@ use crate::{
 /// Judge saved reports or tool output, one file for each node, by budgets and against each other
 #[derive(clap::Args, Debug)]
 pub struct Args {
-    /// Output of bench-agent, nccl-tests, rccl-tests or nvbandwidth, or plain JSON; - is standard input
+    /// Output of bench-agent, nccl-tests, rccl-tests, nvbandwidth, nvidia-smi -q -x, or plain JSON; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]

@@ -21,7 +21,7 @@ use assay_report::{
 };
 use serde_json::json;
 
-use super::shortfall;
+use super::{nvidia_smi, shortfall};
 use crate::manifest;
 
 #[derive(clap::Args, Debug)]
@@ -46,7 +46,7 @@ pub struct Input {
     pub report: Report,
     /// Tells copies of a file from other files.
     pub fingerprint: u64,
-    /// What an agent's report lacks of all that the manifest asks for.
+    /// What it lacks of the node's GPUs, or of the work that the manifest asks for.
     pub shortfall: Option<Outcome>,
 }
 
@@ -85,9 +85,15 @@ impl Rules {
     fn read(&self, path: &Path) -> Result<Input> {
         let text = decode_text(&manifest::read_bounded(path, readers::MAX_OUTPUT_BYTES)?);
         ensure!(!text.trim().is_empty(), "the file is empty");
-        let is_agents = text.contains("\"agentVersion\"");
-        let mut report = if is_agents { agent_report(&text)? } else { self.tool_output(&text)? };
-        let shortfall = self.spec.as_ref().and_then(|spec| self.hold_to(spec, &mut report)).filter(|_| is_agents);
+        let mut report = if text.contains("\"agentVersion\"") {
+            agent_report(&text)?
+        } else if nvidia_smi::is_its_output(&text) {
+            nvidia_smi::read(&text)?
+        } else {
+            self.tool_output(&text)?
+        };
+        let lacking_work = self.spec.as_ref().and_then(|spec| self.hold_to(spec, &mut report));
+        let shortfall = shortfall::missing_gpus(self.spec.as_ref(), &report).or(lacking_work);
         // Of what was read, so that a copy is still one after its line endings or its prefixes have changed.
         let mut hasher = DefaultHasher::new();
         json!([report.started_at, report.results.iter().map(|result| &result.measured.series).collect::<Vec<_>>()])
@@ -96,7 +102,7 @@ impl Rules {
         Ok(Input { report, fingerprint: hasher.finish(), shortfall })
     }
 
-    /// Puts the report under the manifest's policies, and says what it falls short of.
+    /// Puts the report under the manifest's policies, and says what work it lacks.
     fn hold_to(&self, spec: &BenchmarkRunSpec, report: &mut Report) -> Option<Outcome> {
         let mut wanted = shortfall::wanted(spec, report);
         wanted.benchmarks.retain(|benchmark| self.is_chosen(benchmark));
@@ -104,7 +110,10 @@ impl Rules {
         *backend_policy = spec.backend_policy;
         hardware.require_counters |= wanted.hardware.require_counters;
         hardware.fail_on_throttle = wanted.hardware.fail_on_throttle.or(hardware.fail_on_throttle);
-        shortfall::missing_gpus(spec, report).or_else(|| shortfall::missing_work(&wanted, report))
+        hardware.link_width = wanted.hardware.link_width.or(hardware.link_width);
+        hardware.link_generation = wanted.hardware.link_generation.or(hardware.link_generation);
+        hardware.power_limit_watts = wanted.hardware.power_limit_watts.or(hardware.power_limit_watts);
+        shortfall::missing_work(&wanted, report).filter(|_| !assay_verdict::is_saved_output(report))
     }
 
     fn is_chosen(&self, benchmark: &Benchmark) -> bool {
@@ -113,7 +122,7 @@ impl Rules {
 
     fn tool_output(&self, text: &str) -> Result<Report> {
         let format = readers::detect(text).context(
-            "no line has a known form: a bench-agent report, nccl-tests, rccl-tests, nvbandwidth or {\"metrics\": ...}",
+            "no line has a known form: a bench-agent report, nccl-tests, rccl-tests, nvbandwidth, nvidia-smi -q -x or {\"metrics\": ...}",
         )?;
         let (name, command) = self.command(format)?;
         let measured = readers::read(&command, text);

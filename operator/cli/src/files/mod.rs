@@ -4,5 +4,6 @@ pub mod check;
 pub mod compare;
 mod history;
 mod input;
+mod nvidia_smi;
 mod peers;
 mod shortfall;

@@ -3,7 +3,9 @@
 mod check;
 mod compare;
 mod formats;
+mod gpu_counts;
 mod history;
+mod nvidia_smi;
 mod usage;
 
 use std::{fs, process::Command};

@@ -119,7 +119,7 @@ fn under_mps(outcome: Outcome, sharing: Sharing) -> Outcome {
         return outcome;
     }
     let cause = "the GPU is under MPS, which makes the agent wait until every other user's pods have left it. Measure the node when it is idle.";
-    Outcome::no_verdict(Reason::SharedGpu, format!("{cause} {}", outcome.message))
+    Outcome::no_verdict(Reason::SetupError, format!("{cause} {}", outcome.message))
 }
 
 #[cfg(test)]
@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn a_wait_for_the_mps_server_is_no_breakdown() {
         let reason = |sharing| under_mps(Outcome::no_verdict(Reason::BenchmarkTimedOut, ""), sharing).reason;
-        assert_eq!([Sharing::Mps, Sharing::Exclusive].map(reason), [Reason::SharedGpu, Reason::BenchmarkTimedOut]);
+        assert_eq!([Sharing::Mps, Sharing::Exclusive].map(reason), [Reason::SetupError, Reason::BenchmarkTimedOut]);
     }
 
     #[test]

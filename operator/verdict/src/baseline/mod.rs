@@ -1,6 +1,7 @@
 //! A node against its own earlier result. It needs only summaries, since a stored report may have no samples.
 
 mod fairness;
+mod hardware;
 #[cfg(test)]
 mod tests;
 
@@ -40,9 +41,14 @@ pub fn judge_against_baseline(
     if own.outcome.verdict == Verdict::Fail && !own.outcome.reason.is_slowdown() {
         return own;
     }
+    if let Some((failure, checks)) = before.and_then(|before| hardware::lost_links(before, now)) {
+        return Judgement { outcome: failure, checks: [checks, own.checks].concat(), ..own };
+    }
     match changes(criteria, baseline, nodes, now, before, own.scorecard.as_ref()) {
         Ok(changes) => {
-            let objection = change::objection(&changes, "the baseline");
+            let objection =
+                change::objection(&changes, "the baseline").map(|it| hardware::with_gpus(it, &changes, now));
+            let objection = objection.or_else(|| hardware::starved_since(before?, now));
             own.compared(changes, objection, "")
         }
         Err(doubt) => own.compared(Changes::default(), Some(doubt), ""),
@@ -63,10 +69,13 @@ fn changes(
     let unusable = |doubt: Outcome| no_baseline(&format!("in the baseline run, {}", doubt.message));
     before.reports().flat_map(correctness::failures).next().map_or(Ok(()), |failure| Err(unusable(failure)))?;
     fairness::check(baseline.factor, before, now)?;
-    let then: Vec<ValidResult<'_>> = validate_all(before.reports()).collect::<Result<_, _>>().map_err(unusable)?;
+    let is_not_starved = |one: &Result<_, Outcome>| !one.as_ref().is_err_and(|it| it.reason == Reason::CpuStarved);
+    let then: Vec<ValidResult<'_>> =
+        validate_all(before.reports()).filter(is_not_starved).collect::<Result<_, _>>().map_err(unusable)?;
 
+    let has_baseline = |one: &ValidResult<'_>| !hardware::was_starved_in(before, one.benchmark);
     // A benchmark that is in doubt now is the node's own doubt, and must not hide a regression in another.
-    let since: Vec<ValidResult<'_>> = validate_all(now.reports()).flatten().collect();
+    let since: Vec<ValidResult<'_>> = validate_all(now.reports()).flatten().filter(has_baseline).collect();
     let in_doubt = validate_all(now.reports()).any(|one| one.is_err());
     let (mut then, since) = (keyed(&then), keyed(&since));
     let chances = nodes.max(1) * since.len();

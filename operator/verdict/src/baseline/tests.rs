@@ -207,3 +207,43 @@ fn a_missed_budget_says_that_it_hides_a_missing_baseline() {
     let judgement = judge_by(missed, None, &evidence(|_| ()), None);
     assert_eq!((judgement.outcome.reason, judgement.incomplete), (Reason::BudgetMissed, true));
 }
+
+#[test]
+fn a_link_that_has_become_less_fails_whatever_else_changed() {
+    let with = |active: u8, change: fn(&mut Value)| {
+        evidence(|report| {
+            let capture = json!({"offsetMs": 0, "gpus": [{"gpu": 1, "nvlinks": {"total": 12, "active": active}}]});
+            report["hardware"] = json!({"admission": "Proceed", "before": capture, "after": capture});
+            report["environment"]["gpus"][1]["model"] = json!("A100 PCIe");
+            change(report);
+        })
+    };
+    let since_twelve = |now: Evidence| judge_by(json!({}), None, &now, Some(&with(12, |_| ()))).outcome;
+    let words = "GPU 1 (GPU-b) has 0 active NVLinks, and in the baseline it had 12";
+    expect(&since_twelve(with(0, upgrade)), Fail, Reason::NvLinkDown, words);
+    expect(&since_twelve(with(12, |_| ())), Pass, Reason::Passed, "");
+    let another_card = with(0, |report| report["environment"]["gpus"][1]["uuid"] = json!("GPU-c"));
+    expect(&since_twelve(another_card), Pass, Reason::Passed, "");
+}
+
+#[test]
+fn a_regression_names_its_gpu() {
+    expect(&judge(None, samples(json!([621, 630, 639]))).outcome, Fail, Reason::Regression, "Slower: GPU 0 (GPU-a).");
+}
+
+#[test]
+fn a_speed_that_is_void_for_want_of_processors_is_not_compared() {
+    let with_submit = |validity: &str, us: u32| {
+        evidence(|report| {
+            let metric = json!({"name": "latency", "unit": "us", "better": "Lower"});
+            let series = [0, 1].map(|gpu| json!({"metric": metric, "gpu": gpu, "points": [{"samples": [us]}]}));
+            report["plan"]["benchmarks"][1] = json!({"name": "submit", "submit": {}});
+            report["results"][1] = json!({"name": "submit", "validity": validity, "series": series});
+        })
+    };
+    let reason = |now, before| judge_by(json!({}), None, &now, Some(&before)).outcome.reason;
+    assert_eq!(reason(with_submit("Starved", 90), with_submit("Valid", 5)), Reason::CpuStarved);
+    assert_eq!(reason(with_submit("Valid", 90), with_submit("Starved", 5)), Reason::Passed);
+    assert_eq!(reason(with_submit("Starved", 90), with_submit("Starved", 5)), Reason::Passed);
+    assert_eq!(reason(with_submit("Valid", 90), with_submit("Valid", 5)), Reason::Regression);
+}

@@ -2,18 +2,23 @@
 
 #[cfg(test)]
 mod tests;
+mod unjudged;
+
+use std::collections::HashSet;
 
 use assay_crds::{
     criteria::Criteria,
-    outcome::{Check, CheckKind, Outcome, Reason},
+    outcome::{Check, Outcome, Reason},
 };
-use assay_report::Report;
+use assay_report::{Environment, Report, Text};
+pub use unjudged::needs_own_limit;
+use unjudged::unjudged;
 
 use crate::{
-    correctness, figures, floors,
+    correctness, figures, floors, hardware,
     judgement::{Judgement, first_of, passed},
     limits, score,
-    validity::{ValidResult, validate_all},
+    validity::{ValidResult, validate},
 };
 
 /// Judges the reports of one node's steps: correctness first, then for each benchmark validity, then speed.
@@ -27,9 +32,7 @@ pub fn judge_node<'a>(criteria: &Criteria, reports: impl IntoIterator<Item = &'a
         return Judgement { backend, ..outcome.into() };
     }
 
-    let mut doubts: Vec<Outcome> = Vec::new();
-    let valid: Vec<ValidResult<'_>> =
-        validate_all(reports).filter_map(|result| set_aside(result, &mut doubts)).collect();
+    let Results { valid, mut doubts, starved } = Results::of(criteria, &reports);
     let wrong = first_of(correctness::missed_budgets(&criteria.budgets, &valid).into_iter());
     // A score of what is left when a benchmark is in doubt would be another score.
     let scoring = criteria.scoring.as_ref().filter(|_| doubts.is_empty() && wrong.is_none());
@@ -37,20 +40,61 @@ pub fn judge_node<'a>(criteria: &Criteria, reports: impl IntoIterator<Item = &'a
     let gated = scoring.and_then(|scoring| scoring.min_score).zip(scorecard.as_ref());
 
     let checks = checks(criteria, &valid, &mut doubts);
+    let mut speeds = valid.iter().filter(|one| one.is_speed());
+    doubts.extend(speeds.find_map(|one| hardware::power_under_declared(one.report)));
 
     doubts.sort_by_key(|doubt| !doubt.reason.is_breakdown());
     let incomplete = !doubts.is_empty();
+    let unknown = Environment::default();
+    let environment = reports.first().map_or(&unknown, |report| &report.environment);
     let outcome = wrong
-        .or_else(|| first_of(checks.iter().filter(|check| !check.passed).map(limits::missed)))
+        .or_else(|| first_of(checks.iter().filter(|it| !it.passed).map(|it| limits::missed(it, environment))))
         .or_else(|| gated.and_then(|(least, scorecard)| score::missed(least, scorecard)))
         .or_else(|| doubts.into_iter().next())
+        .or_else(|| reports.iter().find_map(|report| hardware::judge_snapshot(report)))
         .or_else(|| unjudged(criteria, &valid, &checks, gated.is_some_and(score::gates_speed)))
-        .unwrap_or_else(|| {
-            let limits = checks.len() + usize::from(gated.is_some());
-            passed(backend, &format!("benchmarks measured: {}; limits met: {limits}", valid.len()))
-        });
+        .unwrap_or_else(|| passed(backend, &tally(&valid, &checks, gated.is_some())));
     let figures = figures::node_figures(&valid, &checks);
-    Judgement { incomplete, backend, figures, checks, scorecard, ..outcome.into() }
+    Judgement { incomplete, backend, figures, checks, scorecard, warnings: starved, ..outcome.into() }
+}
+
+/// A node's benchmarks, by whether they are believed.
+struct Results<'a> {
+    valid: Vec<ValidResult<'a>>,
+    doubts: Vec<Outcome>,
+    /// Of the speeds that are void for want of processors, and that nothing was to be held against.
+    starved: Vec<Text>,
+}
+
+impl<'a> Results<'a> {
+    fn of(criteria: &Criteria, reports: &[&'a Report]) -> Self {
+        let mut results = Self { valid: Vec::new(), doubts: Vec::new(), starved: Vec::new() };
+        let mut unasked = Vec::new();
+        for (report, benchmark) in reports.iter().flat_map(|it| it.plan.benchmarks.iter().map(move |own| (*it, own))) {
+            let is_asked_about = criteria.require_budgets
+                || criteria.scoring.is_some()
+                || criteria.budgets.iter().any(|budget| *budget.benchmark == benchmark.name);
+            match validate(report, benchmark) {
+                Ok(valid) => results.valid.extend(valid),
+                Err(doubt) if doubt.reason == Reason::CpuStarved && !is_asked_about => unasked.push(doubt),
+                Err(doubt) => results.doubts.push(doubt),
+            }
+        }
+        match results.valid.iter().any(ValidResult::is_speed) {
+            true => results.starved = unasked.into_iter().map(|doubt| doubt.message).collect(),
+            false => results.doubts.extend(unasked),
+        }
+        results
+    }
+}
+
+fn tally(valid: &[ValidResult<'_>], checks: &[Check], is_scored: bool) -> String {
+    let checked: HashSet<&str> = checks.iter().map(|check| &*check.benchmark).collect();
+    let speeds = valid.iter().filter(|one| one.is_speed() && !is_scored).map(|one| one.benchmark.name.as_str());
+    let recorded: Vec<&str> = speeds.filter(|name| !checked.contains(name)).collect();
+    let recorded =
+        if recorded.is_empty() { String::new() } else { format!("; with no limit: {}", recorded.join(", ")) };
+    format!("benchmarks measured: {}; limits met: {}{recorded}", valid.len(), checks.len() + usize::from(is_scored))
 }
 
 /// Of the budgets and of the floors that they leave, those that were missed first.
@@ -66,28 +110,4 @@ fn checks(criteria: &Criteria, valid: &[ValidResult<'_>], doubts: &mut Vec<Outco
 
 fn set_aside<T>(result: Result<T, Outcome>, doubts: &mut Vec<Outcome>) -> Option<T> {
     result.map_err(|doubt| doubts.push(doubt)).ok()
-}
-
-/// Why numbers that were measured and believed still do not make a Pass.
-fn unjudged(criteria: &Criteria, valid: &[ValidResult<'_>], checks: &[Check], scored: bool) -> Option<Outcome> {
-    if valid.is_empty() {
-        return Some(Outcome::no_verdict(Reason::NothingJudged, "no benchmark applies to this node"));
-    }
-    let speed: Vec<&str> = valid.iter().filter(|one| one.is_speed()).map(|one| one.benchmark.name.as_str()).collect();
-    let has_budget = |name: &str| checks.iter().any(|check| check.kind == CheckKind::Budget && check.benchmark == name);
-    if let Some(name) = speed.iter().find(|name| criteria.require_budgets && !has_budget(name)) {
-        return Some(Outcome::no_verdict(
-            Reason::BudgetRequired,
-            format!("{name} has no budget, and requireBudgets is set"),
-        ));
-    }
-    let unchecked = |one: &&ValidResult<'_>| !one.is_speed() && one.answers().is_empty();
-    if let Some(one) = valid.iter().filter(unchecked).find(|one| !has_budget(&one.benchmark.name)) {
-        let message = format!("{} is to test correctness, but checked no value. Add a budget.", one.benchmark.name);
-        return Some(Outcome::no_verdict(Reason::BudgetRequired, message));
-    }
-    (!speed.is_empty() && !scored && !checks.iter().any(|check| speed.contains(&&*check.benchmark))).then(|| {
-        let message = format!("{}: speed was recorded, but held against no limit. Add a budget.", speed.join(", "));
-        Outcome::no_verdict(Reason::NothingJudged, message)
-    })
 }

@@ -126,8 +126,63 @@ fn nothing_missing_from_a_report_can_pass() {
 fn speed_must_be_held_against_something() {
     assert_eq!(judge(json!({}), |_| ()).1, Reason::NothingJudged);
     assert_eq!(judge(json!({"requireBudgets": true}), |_| ()).1, Reason::BudgetRequired);
-    let no_gemm = |report: &mut Value| report["results"][0]["notApplicable"] = json!("one GPU");
-    assert_eq!(judge(json!({"requireBudgets": true}), no_gemm).0, Pass);
+    let skipped = |dtype: &'static str| {
+        move |report: &mut Value| {
+            report["plan"]["benchmarks"][0]["gemm"]["dtype"] = json!(dtype);
+            report["results"][0]["notApplicable"] = json!("no such arithmetic");
+        }
+    };
+    assert_eq!(judge(json!({"requireBudgets": true}), skipped("fp8")).0, Pass);
+    assert_eq!(judge(json!({}), skipped("bf16")).1, Reason::NotMeasured);
+}
+
+/// Adds `memory`, which meets its floor on both GPUs.
+fn with_memory(report: &mut Value) {
+    let metric = json!({"name": "bandwidth", "unit": "GB/s", "better": "Higher"});
+    let series = [0, 1].map(|gpu| json!({"metric": metric, "gpu": gpu, "points": [{"samples": [900]}]}));
+    report["plan"]["benchmarks"].as_array_mut().unwrap().push(json!({"name": "memory", "memory": {}}));
+    report["results"].as_array_mut().unwrap().push(json!({"name": "memory", "validity": "Valid", "series": series}));
+    (0..2).for_each(|gpu| report["environment"]["gpus"][gpu]["memoryGigabytesPerSecond"] = json!(1000));
+}
+
+#[test]
+fn another_benchmarks_floor_does_not_stand_in_and_a_budget_only_for_work_of_ones_own_choice() {
+    let on_memory = || json!({"budgets": [{"benchmark": "memory", "metric": "bandwidth", "min": "1 GB/s"}]});
+    let in_fp32 = |report: &mut Value| {
+        with_memory(report);
+        report["plan"]["benchmarks"][0]["gemm"]["dtype"] = json!("fp32");
+    };
+    for unjudged in [judge(json!({}), with_memory), judge(on_memory(), with_memory), judge(json!({}), in_fp32)] {
+        assert!(unjudged.1 == Reason::NothingJudged && unjudged.2.starts_with("gemm: "), "{unjudged:?}");
+    }
+    assert_eq!(judge(on_memory(), in_fp32).0, Pass);
+    assert_eq!(judge(gemm_at_least("1 TFLOP/s"), with_memory).0, Pass);
+}
+
+#[test]
+fn a_report_of_fewer_gpus_than_were_given_fails() {
+    let given = |count: u8, sharing: &str| {
+        let allocation = json!({"count": count, "sharing": sharing});
+        judge(gemm_at_least("1 TFLOP/s"), |report| report["plan"]["allocation"] = allocation).1
+    };
+    assert_eq!([given(8, "Exclusive"), given(2, "Exclusive")], [Reason::MissingGpus, Reason::Passed]);
+    assert_eq!(given(8, "TimeSlicing"), Reason::Passed);
+}
+
+#[test]
+fn a_report_of_the_first_format_is_judged_by_todays_rules() {
+    let with = |state: Value, faults: Value| {
+        judge(gemm_at_least("1 TFLOP/s"), |report| {
+            let states =
+                [0, 1].map(|gpu| json!({"gpu": gpu, "eccErrors": state["eccErrors"], "linkUnderLoad": state["link"]}));
+            let capture = json!({"offsetMs": 0, "gpus": states});
+            report["hardware"] = json!({"admission": "Proceed", "before": capture, "after": capture});
+            report["faults"] = faults;
+        })
+    };
+    let narrow = json!([{"kind": "LinkDegraded", "gpu": 0, "message": "x8, and should have x16"}]);
+    assert_eq!(with(json!({"link": {"generation": 4, "width": 8}}), narrow).0, Pass);
+    assert_eq!(with(json!({"eccErrors": 2}), json!([])).1, Reason::EccErrors);
 }
 
 #[test]
@@ -192,6 +247,7 @@ fn a_missed_budget_on_correctness_is_a_wrong_result_and_is_not_scored() {
 /// GPU 1 is an H100 with a default power limit of 700 W, whose floor is 544 TFLOP/s.
 fn h100(watts: u32, speed: u32) -> impl FnOnce(&mut Value) {
     move |report| {
+        report["environment"]["gpus"][0]["model"] = json!("NVIDIA H100 80GB HBM3");
         let gpu = &mut report["environment"]["gpus"][1];
         gpu["model"] = json!("NVIDIA H100 80GB HBM3");
         (gpu["powerLimitWatts"], gpu["defaultPowerLimitWatts"]) = (json!(watts), json!(700));

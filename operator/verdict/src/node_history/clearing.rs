@@ -6,16 +6,16 @@ use assay_crds::{
     outcome::{Check, CheckKind},
 };
 use assay_report::{
-    Finite,
+    Finite, Report,
     plan::{Benchmark, Kind},
 };
 
 use super::Measurement;
 use crate::{
     judge_node, key,
-    limits::is_within,
-    outliers,
-    validity::{ValidResult, validate_all},
+    limits::{is_within, largest},
+    links, outliers,
+    validity::{ValidResult, validate_all, was_starved},
 };
 
 /// It must be later, on as many GPUs and for as long, and must meet the limits that were missed.
@@ -24,12 +24,17 @@ pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
     let is_repeated = |benchmark: &Benchmark| {
         let checks = || failure.checks.iter().filter(|check| *check.benchmark == benchmark.name);
         let mut alike = valid.iter().filter(|again| test(again.benchmark) == test(benchmark));
+        let only_ran = |report: &Report| {
+            report.plan.benchmarks.iter().any(|again| test(again) == test(benchmark) && was_starved(report, again))
+        };
         alike.any(|again| checks().all(|check| meets(again, check)))
+            || (checks().next().is_none() && pass.reports().any(only_ran))
     };
     pass.origin.at > failure.origin.at
         && pass.gpus() >= failure.gpus
         && pass.plan.sampling.duration >= failure.duration
         && failure.benchmarks.iter().all(is_repeated)
+        && failure.checks.iter().all(|check| has_link_again(pass, check))
         && failure.scoring.as_ref().is_none_or(|scoring| reaches(pass, scoring))
 }
 
@@ -40,6 +45,14 @@ fn test(benchmark: &Benchmark) -> Kind {
         command.image.clear();
     }
     kind
+}
+
+/// A link that was less than its peers' or its own past passes by itself, so its limit must be looked at again. A link
+/// that the run declares is as its user wants it.
+fn has_link_again(pass: &Measurement<'_>, check: &Check) -> bool {
+    let Some((gpu, figure)) = check.dimensions.gpu.zip(links::figure_of(check)) else { return true };
+    let value = links::figures(pass.reports()).get(&(gpu, figure)).map(|(_, value)| Finite::from(u32::from(*value)));
+    links::is_declared(&pass.plan.hardware, figure) || value.is_some_and(|value| is_within(value, [check.min, None]))
 }
 
 fn meets(again: &ValidResult<'_>, check: &Check) -> bool {
@@ -53,8 +66,8 @@ fn observe(again: &ValidResult<'_>, check: &Check) -> Option<Finite> {
     let series = of_metric.find(|series| subject(&series.dimensions) == subject(&check.dimensions))?;
     let summary = series.points.iter().find(|point| point.size == check.size)?.summarize()?;
     match check.kind {
-        // Peers are compared by a figure of their own.
-        CheckKind::Peers => Finite::new(outliers::figure(series)?.1),
+        // At the largest size, peers are compared by a figure of their own.
+        CheckKind::Peers if largest(series)?.size == check.size => Finite::new(outliers::figure(series)?.1),
         _ => Some(summary.get(check.statistic)),
     }
 }

@@ -8,6 +8,7 @@ use assay_crds::{
 use assay_report::{Answer, Better, Finite, plan::Benchmark};
 
 use super::Measurement;
+use crate::{hardware, links};
 
 /// As many as a NodeVerdict holds.
 const MAX_FAILURES: usize = 16;
@@ -17,7 +18,10 @@ const MAX_CHECKS: usize = 64;
 pub fn of(fail: &Measurement<'_>) -> Failure {
     let missed = fail.evidence.iter().flat_map(|evidence| &evidence.checks).filter(|check| !check.passed).cloned();
     let keys = fail.evidence.iter().flat_map(|evidence| &evidence.changes).flat_map(|changes| changes.keys());
-    let planned = |check: &Check| fail.plan.benchmarks.iter().any(|benchmark| *check.benchmark == benchmark.name);
+    let planned = |check: &Check| {
+        links::figure_of(check).is_some()
+            || fail.plan.benchmarks.iter().any(|benchmark| *check.benchmark == benchmark.name)
+    };
     let (checks, of_the_score): (Vec<Check>, Vec<Check>) = missed.chain(keys.filter_map(regression)).partition(planned);
     let scoring = missed_scoring(fail, of_the_score.first());
     Failure {
@@ -72,7 +76,8 @@ fn to_repeat(fail: &Measurement<'_>, checks: &[Check], missed_score: bool) -> Ve
         measured(benchmark).is_some_and(|measured| !measured.answers.iter().all(Answer::is_right))
             || checks.iter().any(|check| *check.benchmark == benchmark.name)
     };
-    let has_fault = fail.reports().any(|report| !report.faults.is_empty());
+    let has_fault = fail.reports().any(|report| !hardware::faults(report).is_empty())
+        || checks.iter().any(|check| links::figure_of(check).is_some());
     let is_whole = has_fault || missed_score || !fail.plan.benchmarks.iter().any(is_blamed);
     let applied = fail.plan.benchmarks.iter().filter(|one| measured(one).is_none_or(|it| it.not_applicable.is_none()));
     // With its defaults spelt out, it stays the same work in a release that has others.

@@ -221,3 +221,21 @@ fn a_failure_that_repeats_on_fewer_gpus_still_needs_them_all() {
     let on_one = |report: &mut Value| report["plan"]["allocation"]["count"] = json!(1);
     assert_eq!(after(Some(&after(None, 1, 650, |_| ())), 2, 650, on_one).failures[0].gpus, 2);
 }
+
+#[test]
+fn a_link_that_was_less_than_its_past_is_cleared_only_once_it_is_back() {
+    let with = |width: u8| {
+        move |report: &mut Value| {
+            let states = [0, 1].map(|gpu| json!({"gpu": gpu, "linkUnderLoad": {"generation": 4, "width": width}}));
+            let capture = json!({"offsetMs": 0, "gpus": states});
+            report["hardware"] = json!({"admission": "Proceed", "before": capture, "after": capture});
+        }
+    };
+    let [now, before] =
+        [8, 16].map(|width| Evidence { steps: vec![step("i", report(with(width)))], ..Evidence::default() });
+    let baseline = serde_json::from_value(json!({"run": "before"})).unwrap();
+    let judged = judge_against_baseline(&Criteria::default(), &baseline, 1, &now, Some(&before));
+    let failed = record(None, 1, &Criteria::default(), judged, &now.steps[0].report);
+    let reason = |width| after(Some(&failed), 2, 1, with(width)).outcome.reason;
+    assert_eq!([reason(8), reason(16)], [Reason::LinkDegraded, Reason::Passed]);
+}

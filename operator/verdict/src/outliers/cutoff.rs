@@ -25,6 +25,31 @@ pub struct Behind {
     pub peers: f64,
     /// The share of that by which it could have been behind.
     pub allowed: f64,
+    /// How many others there are.
+    pub others: usize,
+}
+
+impl Behind {
+    /// As a share of the peers' median.
+    pub fn distance(&self) -> f64 {
+        ((self.who.value - self.peers) / self.peers).abs()
+    }
+
+    /// Whether another value lies nearer to this one than to the peers.
+    pub fn is_as_far_behind(&self, other: f64, better: Better) -> bool {
+        better.worsening(other - self.peers.midpoint(self.who.value)) > 0.0
+    }
+}
+
+/// Those that are further behind the median of the others than the share that is `allowed`.
+pub fn past(values: &[Value], better: Better, allowed: f64) -> Vec<Behind> {
+    let ordered = sorted(values.iter().map(|one| one.value));
+    let found = values.iter().filter_map(|who| {
+        let peers = median_without(&ordered, who.value).filter(|peers| *peers != 0.0)?;
+        let is_past = better.worsening(who.value - peers) / peers.abs() > allowed;
+        is_past.then_some(Behind { who: *who, peers, allowed, others: values.len() - 1 })
+    });
+    found.collect()
 }
 
 /// `values` are in the order of their nodes. `comparisons` counts the values of the whole run, which share one risk.
@@ -33,7 +58,7 @@ pub struct Behind {
 /// are therefore tested against nodes, and each GPU's distance from its siblings against the other GPUs' distances.
 pub fn behind(values: &[Value], better: Better, settings: &Outliers, comparisons: usize) -> Vec<Behind> {
     let ordered = sorted(values.iter().map(|one| one.value));
-    let Some(middle) = median(ordered.iter().copied()) else { return Vec::new() };
+    let Some(middle) = median(ordered.iter().copied()).filter(|middle| *middle != 0.0) else { return Vec::new() };
     let nodes: Vec<&[Value]> = values.chunk_by(|a, b| a.node == b.node).collect();
     let lags: Vec<Vec<f64>> = nodes
         .iter()
@@ -57,7 +82,7 @@ pub fn behind(values: &[Value], better: Better, settings: &Outliers, comparisons
         };
         let [most, least] = [settings.max_deviation.share(), settings.min_deviation.share()];
         let allowed = if worse > most { most } else { Some(least).filter(|least| worse > *least && unlikely())? };
-        Some(Behind { who, peers, allowed })
+        Some(Behind { who, peers, allowed, others: values.len() - 1 })
     });
     found.collect()
 }

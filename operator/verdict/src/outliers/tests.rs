@@ -1,4 +1,4 @@
-use assay_crds::outcome::Verdict::*;
+use assay_crds::outcome::{Outcome, Reason, Verdict, Verdict::*};
 use serde_json::{Value, json};
 
 use super::*;
@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A node whose GPUs multiply at these speeds.
-fn node(speeds: &[f64], change: impl FnOnce(&mut Value)) -> Report {
+pub fn node(speeds: &[f64], change: impl FnOnce(&mut Value)) -> Report {
     report(|report| {
         let metric = report["results"][0]["series"][0]["metric"].clone();
         let series = speeds
@@ -27,7 +27,7 @@ fn nodes(speeds: &[f64]) -> Vec<Report> {
     speeds.iter().map(|speed| node(&[*speed], |_| ())).collect()
 }
 
-fn judge(settings: Value, reports: &[Report]) -> Vec<(Outcome, Standing)> {
+pub fn judge(settings: Value, reports: &[Report]) -> Vec<(Outcome, Standing)> {
     let (criteria, mut fleet) = (criteria(json!({"outliers": settings})), PeerGroups::default());
     reports.iter().enumerate().for_each(|(name, report)| fleet.add(&name.to_string(), [report]));
     let standings = fleet.standings(&criteria.outliers);
@@ -41,7 +41,7 @@ fn judge(settings: Value, reports: &[Report]) -> Vec<(Outcome, Standing)> {
     each.collect()
 }
 
-fn verdicts(reports: &[Report]) -> Vec<Verdict> {
+pub fn verdicts(reports: &[Report]) -> Vec<Verdict> {
     judge(json!({}), reports).into_iter().map(|(outcome, _)| outcome.verdict).collect()
 }
 
@@ -78,7 +78,8 @@ fn a_gpu_is_held_against_its_siblings_and_a_node_is_not_counted_eight_times() {
     let gpus = |level: f64| [0, 1, 2, 3, 4, 5, 6, 7].map(|gpu| level + f64::from(gpu) * 0.3);
     let mut limping = gpus(1000.0);
     limping[5] = 920.0;
-    expect(&judge(json!({}), &[node(&limping, |_| ())])[0].0, Fail, Reason::Outlier, "GPU 5");
+    let fleet = [limping, gpus(1000.0), gpus(1001.0), gpus(999.0)].map(|speeds| node(&speeds, |_| ()));
+    expect(&judge(json!({}), &fleet)[0].0, Fail, Reason::Outlier, "GPU 5");
     assert_eq!(verdicts(&[930.0, 1000.0, 1001.0].map(|level| node(&gpus(level), |_| ()))), [Pass; 3]);
 }
 
@@ -87,7 +88,7 @@ fn only_like_nodes_are_peers() {
     for (pointer, field, value) in [
         ("/environment/gpus/0", "model", json!("Y")),
         ("/environment/gpus/0", "migProfile", json!("1g.10gb")),
-        ("/environment/gpus/0", "powerLimitWatts", json!(300)),
+        ("/environment/gpus/0", "defaultPowerLimitWatts", json!(300)),
         ("/plan", "allocation", json!({"count": 1, "sharing": "MPS"})),
         ("/plan/benchmarks/0/gemm", "dtype", json!("fp32")),
         ("/results/0", "validity", json!("Invalid")),

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use assay_crds::outcome::{Calibration, Outcome, Reason, Thresholds};
-use assay_report::{Finite, Label, plan::Kind};
+use assay_report::{
+    Finite, Label,
+    plan::{Format, Kind},
+};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
@@ -17,7 +20,8 @@ use crate::{
 /// Names the work and how it is sampled. The number of launches, the images and the variables are no part of it.
 fn experiment(pairs: &[Pairs<'_>]) -> Label {
     let each = pairs.iter().map(Pairs::first).map(|one| {
-        let (sampling, ranks) = (&one.report.plan.sampling, one.execution().and_then(|run| run.ranks));
+        let sampling = &one.report.plan.sampling;
+        let ranks = one.execution().and_then(|run| run.ranks).filter(|_| !is_saved_nvbandwidth(&one));
         // A command samples as its arguments say.
         let built_in = !matches!(one.benchmark.kind, Kind::Command(_));
         json!([
@@ -30,7 +34,13 @@ fn experiment(pairs: &[Pairs<'_>]) -> Label {
 }
 
 fn hardware(one: &ValidResult<'_>) -> Label {
-    key::hardware(one).unwrap_or_else(|| "unknown".to_owned()).into()
+    key::hardware(one).filter(|_| !is_saved_nvbandwidth(one)).unwrap_or_else(|| "unknown".to_owned()).into()
+}
+
+/// Only some of its versions list their GPUs, and stored calibrations of its output name none.
+fn is_saved_nvbandwidth(one: &ValidResult<'_>) -> bool {
+    let is_its = matches!(&one.benchmark.kind, Kind::Command(command) if command.format == Format::Nvbandwidth);
+    is_its && crate::is_saved_output(one.report)
 }
 
 /// For each collective and tier: twice a coefficient of variation that hardly any of its keys exceeds.

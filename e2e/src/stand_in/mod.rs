@@ -1,10 +1,15 @@
 //! The stand-in NVIDIA driver of `e2e/stand-in/`.
 
+mod cards;
+mod recording;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow};
+
+pub use recording::Recording;
 
 use crate::{Run, binary, repository, tool};
 
@@ -30,8 +35,6 @@ pub fn install(folder: &Path, settings: &str) -> Result<()> {
     for library in LIBRARIES {
         fs::copy(built()?.folder.join(library), folder.join(library))?;
     }
-    // The agent tries this name first, and must not find the real driver of a machine that has one.
-    std::os::unix::fs::symlink("libcuda.so.1", folder.join("libcuda.so"))?;
     Ok(fs::write(folder.join("stand-in.conf"), settings.replace(',', "\n"))?)
 }
 

@@ -1,0 +1,202 @@
+//! Each speed against the same speed of its peers.
+
+use std::collections::BTreeMap;
+
+use assay_crds::{
+    criteria::{OutlierAction, Outliers},
+    outcome::{Check, CheckKind, Outcome, Reason},
+};
+use assay_report::{Backend, Better, Dimensions, Finite, Label, Metric, Quantity, Series, Statistic, plan::Kind};
+use serde_json::json;
+
+use super::{
+    Groups, Node, Standing,
+    build::{self, LoweredPower},
+    cutoff::{self, Behind, LEAST_PEERS, Value},
+    position::Position,
+    sweeps::Sweeps,
+};
+use crate::{
+    key::{self, check_name},
+    statistics::median,
+    validity::ValidResult,
+};
+
+#[derive(Default)]
+pub struct Speeds {
+    /// Each distinct hardware and plan.
+    groups: Groups,
+    keys: BTreeMap<Key, Peers>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    group: usize,
+    metric: Label,
+    /// Without the GPU, unless it is one of a pair: pairs differ by topology, so only like pairs are peers.
+    dimensions: Dimensions,
+    size: Option<u64>,
+}
+
+struct Peers {
+    benchmark: Label,
+    metric: Metric,
+    position: Position,
+    only_warns: bool,
+    /// Whether a lower power limit can slow it.
+    needs_power: bool,
+    values: Vec<Value>,
+    sweeps: Sweeps,
+}
+
+impl Speeds {
+    pub fn add(&mut self, node: u32, result: &ValidResult<'_>) {
+        let ValidResult { report, benchmark, .. } = *result;
+        let work = work(result);
+        let on_any_host = self.groups.number(json!([work]));
+        let on_like_host = self.groups.number(json!([work, build::host(report)]));
+        for series in result.series.iter().filter(|series| !key::is_count(benchmark, &series.metric)) {
+            let Series { metric, dimensions, .. } = series;
+            let Some((size, value)) = figure(series) else { continue };
+            let position = Position::of(benchmark, dimensions);
+            let is_programs_own = matches!(benchmark.kind, Kind::Command(_)) && dimensions.gpu.is_none();
+            let is_hostless = is_programs_own || matches!(position, Position::Irrelevant { .. });
+            let key = Key {
+                group: if is_hostless { on_any_host } else { on_like_host },
+                metric: metric.name.clone(),
+                dimensions: Dimensions {
+                    gpu: dimensions.peer.and(dimensions.gpu),
+                    ..key::without_route(benchmark, dimensions)
+                },
+                size,
+            };
+            let peers = self.keys.entry(key).or_insert_with(|| Peers {
+                benchmark: benchmark.name.as_str().into(),
+                metric: metric.clone(),
+                position,
+                only_warns: key::is_latency(metric) || report.backend == Some(Backend::Fallback),
+                needs_power: !matches!(position, Position::Slight { .. }),
+                values: Vec::new(),
+                sweeps: Sweeps::default(),
+            });
+            peers.values.push(Value { node, gpu: dimensions.gpu, value });
+            peers.sweeps.add(node, series);
+        }
+    }
+
+    pub fn judge(&self, nodes: &[Node], power: &LoweredPower, settings: &Outliers, standings: &mut [Standing]) {
+        let has_peers = |peers: &Peers| {
+            peers.values.len() >= LEAST_PEERS && median(peers.values.iter().map(|one| one.value)) != Some(0.0)
+        };
+        let keys: Vec<(&Key, &Peers)> = self.keys.iter().filter(|(_, peers)| has_peers(peers)).collect();
+        let comparisons = keys.iter().map(|(_, peers)| peers.values.len()).sum();
+        for (key, peers) in keys {
+            let Some(behind) = peers.behind(settings, comparisons) else { continue };
+            let fails = settings.action == OutlierAction::Fail && !peers.only_warns;
+            for node in peers.values.chunk_by(|a, b| a.node == b.node) {
+                standings[node[0].node as usize].compared(&peers.benchmark, &peers.metric.name, fails);
+            }
+            let cliffs =
+                peers.sweeps.cliffs(peers.metric.better).into_iter().map(|(size, behind)| (Some(size), behind));
+            for (size, behind) in behind.into_iter().map(|behind| (key.size, behind)).chain(cliffs) {
+                let node = &nodes[behind.who.node as usize];
+                let standing = &mut standings[behind.who.node as usize];
+                let (check, lag) = describe(&key.dimensions, size, peers, &behind);
+                match power.of(behind.who).filter(|limit| peers.needs_power && limit.explains(&behind)) {
+                    Some(limit) if fails => standing.doubt(limit.doubt(node, &format!("{lag}. "))),
+                    _ => {
+                        let message = format!("{lag}. Examine {}.", node.suspects(&check.dimensions));
+                        standing.miss(fails, check, Outcome::fail(Reason::Outlier, message), behind.distance());
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl Peers {
+    /// `None` where there are too few nodes, and siblings cannot stand in for them.
+    fn behind(&self, settings: &Outliers, comparisons: usize) -> Option<Vec<Behind>> {
+        let better = self.metric.better;
+        let nodes = self.values.chunk_by(|a, b| a.node == b.node).count();
+        let past = |margin: f64| cutoff::past(&self.values, better, settings.max_deviation.share() + margin);
+        let mut slots: BTreeMap<Option<u16>, Vec<Value>> = BTreeMap::new();
+        self.values.iter().for_each(|one| slots.entry(one.gpu).or_default().push(*one));
+        match self.position {
+            Position::Irrelevant { .. } if nodes >= LEAST_PEERS => {
+                Some(cutoff::behind(&self.values, better, settings, comparisons))
+            }
+            Position::Irrelevant { margin } => Some(past(if nodes == 1 { margin } else { 0.0 })),
+            _ if nodes >= LEAST_PEERS => {
+                let filled = slots.values().filter(|slot| slot.len() >= LEAST_PEERS);
+                Some(filled.flat_map(|slot| cutoff::behind(slot, better, settings, comparisons)).collect())
+            }
+            Position::Slight { margin } => {
+                // A slot that is slow on every node is how the nodes are built.
+                let is_alone = |slow: &Behind| {
+                    let slot = &slots[&slow.who.gpu];
+                    slot.len() == 1 || slot.iter().any(|other| !slow.is_as_far_behind(other.value, better))
+                };
+                Some(past(margin).into_iter().filter(is_alone).collect())
+            }
+            Position::Decisive => None,
+        }
+    }
+}
+
+/// What peers share, but for their host.
+fn work(result: &ValidResult<'_>) -> serde_json::Value {
+    let plan = &result.report.plan;
+    let gpus = &result.report.environment.gpus;
+    let limit = gpus.iter().filter_map(|gpu| gpu.power_limit_watts).max();
+    json!([
+        key::hardware(result),
+        build::model_and_count(result),
+        gpus.iter().filter_map(|gpu| gpu.default_power_limit_watts).max(),
+        limit.filter(|limit| plan.hardware.power_limit_watts.is_some_and(|declared| limit.get() >= declared.into())),
+        plan.allocation.unwrap_or_default().sharing,
+        result.benchmark.name,
+        result.benchmark.kind.canonical(),
+        plan.sampling.canonical(),
+        result.execution().map(|run| (run.ranks, run.hosts)),
+    ])
+}
+
+/// A sweep counts by the middle of its three largest sizes, so that one stalled sample does not fail a node.
+pub fn figure(series: &Series) -> Option<(Option<u64>, f64)> {
+    let mut points: Vec<_> = series.points.iter().collect();
+    points.sort_by_key(|point| std::cmp::Reverse(point.size));
+    let size = points.first()?.size;
+    // Sizes are rounded to whole elements, so a quarter of the largest can be a little less.
+    let near = points.iter().take(3).filter(|point| point.size >= size.map(|size| size / 5));
+    Some((size, median(near.filter_map(|point| Some(point.summarize()?.median.get())))?))
+}
+
+/// The missed check, and the value beside its limit in words.
+fn describe(dimensions: &Dimensions, size: Option<u64>, peers: &Peers, behind: &Behind) -> (Check, String) {
+    let is_higher = peers.metric.better == Better::Higher;
+    let margin = behind.allowed * behind.peers.abs();
+    let check = Check {
+        kind: CheckKind::Peers,
+        benchmark: peers.benchmark.clone(),
+        metric: peers.metric.name.clone(),
+        dimensions: Dimensions { gpu: behind.who.gpu, ..dimensions.clone() },
+        size,
+        statistic: Statistic::Median,
+        observed: Finite::new(behind.who.value).unwrap_or_default(),
+        min: Finite::new(behind.peers - margin).filter(|_| is_higher),
+        max: Finite::new(behind.peers + margin).filter(|_| !is_higher),
+        unit: peers.metric.unit.clone(),
+        passed: false,
+    };
+    let [own, theirs] = [behind.who.value, behind.peers]
+        .map(|value| Quantity { value: Finite::new(value).unwrap_or_default(), unit: check.unit.clone() });
+    let lag = format!(
+        "{}: {own:.4} is {:.1}% worse than the median of its {} peers, {theirs:.4}; the limit is {}%",
+        check_name(&check),
+        100.0 * behind.distance(),
+        behind.others,
+        (behind.allowed * 1e6).round() / 1e4,
+    );
+    (check, lag)
+}
