@@ -1,5 +1,7 @@
 //! Runs on nodes that have the stand-in driver: the device backend, in pods.
 
+mod replay;
+
 use anyhow::Result;
 use assay_crds::{
     benchmark_run::RunStatus,
@@ -46,7 +48,7 @@ async fn a_healthy_node_passes_the_standard_suite() -> Result<()> {
 async fn throttling_mid_run_takes_the_verdict_of_that_node_only() -> Result<()> {
     let test = with_gpus(Needs::BothNodes, &["", "gpu1.throttle=hardware_thermal"]).await?;
     let status = run(&test, json!({})).await?;
-    assert_ends(&status, Verdict::NoVerdict, Reason::Throttled, "GPU 1 was under hardware thermal slowdown");
+    assert_ends(&status, Verdict::NoVerdict, Reason::Throttled, "serial 1650001) was under hardware thermal slowdown");
     let verdicts = [0, 1].map(|node| row(&status, test.nodes[node].name).verdict);
     assert_eq!(verdicts, [Verdict::Pass, Verdict::NoVerdict].map(Some));
     Ok(())
@@ -69,7 +71,7 @@ async fn a_foreign_process_is_refused() -> Result<()> {
         &run(&test, json!({})).await?,
         Verdict::NoVerdict,
         Reason::HardwareRefused,
-        "GPU 0 is in use by 1 other",
+        "serial 1650000) is in use by 1 other",
     );
     Ok(())
 }
