@@ -1,6 +1,6 @@
 //! Recorded machines with no settings: each passes as it is, and fails with each fault planted in it.
 
-use std::{fs, sync::LazyLock, thread};
+use std::{fs, process::Command, sync::LazyLock, thread};
 
 use assay_crds::{
     criteria::Criteria,
@@ -204,6 +204,16 @@ fn no_saved_output_of_a_healthy_machine_fails() {
             let (_, outcome) = check(recording, "nvbandwidth.json", |json| json);
             assert_eq!(outcome.reason, wanted, "{}: {outcome:?}", recording.name());
         }
+    }
+}
+
+#[test]
+fn no_saved_output_fails_among_those_of_other_machines() {
+    for file in ["nvidia-smi.xml", "nvbandwidth.json"] {
+        let files = RECORDINGS.iter().map(|it| it.folder.join(file)).filter(|path| path.exists());
+        let output = Command::new(binary("kubectl-assay").unwrap()).arg("check").args(files).output().unwrap();
+        let said = String::from_utf8(output.stdout).unwrap();
+        assert!(said.starts_with("Pass") || said.starts_with("NoVerdict"), "{said}");
     }
 }
 

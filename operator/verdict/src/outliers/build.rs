@@ -62,7 +62,7 @@ impl Builds {
         let slice = gpus.first().map(|gpu| &gpu.mig_profile);
         let work = self.groups.number(json!([model, slice, hosts, result.benchmark.name]));
         let has_ranks = gpus.is_empty() && result.execution().is_some_and(|execution| execution.ranks.is_some());
-        let counted = self.counts.entry((work, if has_ranks { "ranks" } else { "GPUs" })).or_default();
+        let counted = self.counts.entry((work, if has_ranks { "rank" } else { "GPU" })).or_default();
         counted.extend(count.map(|count| (node, count)));
     }
 
@@ -90,8 +90,9 @@ impl Builds {
         for ((_, counted), values) in &self.counts {
             let Some(usual) = upper_median(values.iter().map(|(_, count)| *count)) else { continue };
             for &(node, own) in values.iter().filter(|(_, count)| *count < usual) {
+                let plural = if own == 1 { "" } else { "s" };
                 let message = format!(
-                    "it has {own} {counted} and its peers have {usual}, so it was not compared with them. Look for a lost GPU; if the node is built so, judge it with its like."
+                    "it has {own} {counted}{plural} and its peers have {usual}, so it was not compared with them. Look for a lost GPU; if the node is built so, judge it with its like."
                 );
                 let outcome = Outcome::no_verdict(Reason::TooFewGpus, message);
                 // Machines are sold with one GPU or an even number, so an odd number under its peers' is one that was lost.

@@ -55,6 +55,19 @@ fn copies_to_another_kind_of_host_are_not_compared() {
 }
 
 #[test]
+fn gpus_of_no_named_model_are_peers_only_while_most_agree() {
+    let unnamed = |speeds: [f64; 4]| {
+        let mut report = copies("host_to_device_memcpy_ce", &speeds);
+        report.environment.gpus.clear();
+        report
+    };
+    let fleet = |speeds: &[f64]| verdicts(&speeds.iter().map(|speed| unnamed([*speed; 4])).collect::<Vec<Report>>());
+    assert_eq!(fleet(&[55.0, 55.0, 55.0, 6.0]), [Pass, Pass, Pass, Fail]);
+    assert_eq!(fleet(&[55.0, 55.0, 13.0, 6.0]), [Pass; 4]);
+    assert_eq!(verdicts(&[unnamed([55.0; 4]), unnamed([13.0, 13.0, 13.0, 6.0])]), [Pass, Fail]);
+}
+
+#[test]
 fn two_adjacent_sizes_at_half_speed_are_a_cliff() {
     let swept = |values: [f64; 7]| {
         report(|report| sweep(report, [16, 18, 20, 22, 28, 29, 30].map(|shift| 1 << shift).into_iter().zip(values)))

@@ -1,6 +1,6 @@
 //! Each speed against the same speed of its peers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use assay_crds::{
     criteria::{OutlierAction, Outliers},
@@ -21,6 +21,8 @@ use crate::{
     statistics::median,
     validity::ValidResult,
 };
+
+const MIXED: &str = "the outputs do not name their GPU model and are mostly unlike each other, so each node's GPUs were compared only among themselves";
 
 #[derive(Default)]
 pub struct Speeds {
@@ -45,6 +47,8 @@ struct Peers {
     only_warns: bool,
     /// Whether a lower power limit can slow it.
     needs_power: bool,
+    /// For GPUs of a tool's output that does not name their model: the group that is taken to share one.
+    presumed_alike: Option<usize>,
     values: Vec<Value>,
     sweeps: Sweeps,
 }
@@ -55,6 +59,7 @@ impl Speeds {
         let work = work(result);
         let on_any_host = self.groups.number(json!([work]));
         let on_like_host = self.groups.number(json!([work, build::host(report)]));
+        let is_unnamed = build::model_and_count(result).0.is_none();
         for series in result.series.iter().filter(|series| !key::is_count(benchmark, &series.metric)) {
             let Series { metric, dimensions, .. } = series;
             let Some((size, value)) = figure(series) else { continue };
@@ -76,6 +81,7 @@ impl Speeds {
                 position,
                 only_warns: key::is_latency(metric) || report.backend == Some(Backend::Fallback),
                 needs_power: !matches!(position, Position::Slight { .. }),
+                presumed_alike: (is_unnamed && dimensions.gpu.is_some()).then_some(on_any_host),
                 values: Vec::new(),
                 sweeps: Sweeps::default(),
             });
@@ -90,14 +96,23 @@ impl Speeds {
         };
         let keys: Vec<(&Key, &Peers)> = self.keys.iter().filter(|(_, peers)| has_peers(peers)).collect();
         let comparisons = keys.iter().map(|(_, peers)| peers.values.len()).sum();
-        for (key, peers) in keys {
-            let Some(behind) = peers.behind(settings, comparisons) else { continue };
+        let mixed = mixed_groups(&keys, settings, comparisons);
+        let sets = keys.into_iter().flat_map(|(key, peers)| {
+            let is_mixed = peers.presumed_alike.is_some_and(|group| mixed.contains(&group));
+            let sets = peers.values.chunk_by(move |a, b| !is_mixed || a.node == b.node);
+            sets.filter(|values| values.len() >= LEAST_PEERS).map(move |values| (key, peers, values, is_mixed))
+        });
+        for (key, peers, values, is_mixed) in sets {
+            let Some(behind) = peers.behind(values, settings, comparisons) else { continue };
             let fails = settings.action == OutlierAction::Fail && !peers.only_warns;
-            for node in peers.values.chunk_by(|a, b| a.node == b.node) {
+            for node in values.chunk_by(|a, b| a.node == b.node) {
                 standings[node[0].node as usize].compared(&peers.benchmark, &peers.metric.name, fails);
             }
-            let cliffs =
-                peers.sweeps.cliffs(peers.metric.better).into_iter().map(|(size, behind)| (Some(size), behind));
+            if is_mixed {
+                standings[values[0].node as usize].warn(MIXED.into());
+            }
+            let cliffs = if is_mixed { Vec::new() } else { peers.sweeps.cliffs(peers.metric.better) };
+            let cliffs = cliffs.into_iter().map(|(size, behind)| (Some(size), behind));
             for (size, behind) in behind.into_iter().map(|behind| (key.size, behind)).chain(cliffs) {
                 let node = &nodes[behind.who.node as usize];
                 let standing = &mut standings[behind.who.node as usize];
@@ -114,17 +129,30 @@ impl Speeds {
     }
 }
 
+/// The groups of unnamed GPUs in which half of the nodes or more are behind, which is what several models look like.
+fn mixed_groups(keys: &[(&Key, &Peers)], settings: &Outliers, comparisons: usize) -> BTreeSet<usize> {
+    let mut groups: BTreeMap<usize, [BTreeSet<u32>; 2]> = BTreeMap::new();
+    for (_, peers) in keys.iter().filter(|(_, peers)| !peers.only_warns) {
+        let Some(group) = peers.presumed_alike else { continue };
+        let [all, slow] = groups.entry(group).or_default();
+        all.extend(peers.values.iter().map(|one| one.node));
+        slow.extend(peers.behind(&peers.values, settings, comparisons).iter().flatten().map(|behind| behind.who.node));
+    }
+    groups.retain(|_, [all, slow]| all.len() > 1 && 2 * slow.len() >= all.len());
+    groups.into_keys().collect()
+}
+
 impl Peers {
     /// `None` where there are too few nodes, and siblings cannot stand in for them.
-    fn behind(&self, settings: &Outliers, comparisons: usize) -> Option<Vec<Behind>> {
+    fn behind(&self, values: &[Value], settings: &Outliers, comparisons: usize) -> Option<Vec<Behind>> {
         let better = self.metric.better;
-        let nodes = self.values.chunk_by(|a, b| a.node == b.node).count();
-        let past = |margin: f64| cutoff::past(&self.values, better, settings.max_deviation.share() + margin);
+        let nodes = values.chunk_by(|a, b| a.node == b.node).count();
+        let past = |margin: f64| cutoff::past(values, better, settings.max_deviation.share() + margin);
         let mut slots: BTreeMap<Option<u16>, Vec<Value>> = BTreeMap::new();
-        self.values.iter().for_each(|one| slots.entry(one.gpu).or_default().push(*one));
+        values.iter().for_each(|one| slots.entry(one.gpu).or_default().push(*one));
         match self.position {
             Position::Irrelevant { .. } if nodes >= LEAST_PEERS => {
-                Some(cutoff::behind(&self.values, better, settings, comparisons))
+                Some(cutoff::behind(values, better, settings, comparisons))
             }
             Position::Irrelevant { margin } => Some(past(if nodes == 1 { margin } else { 0.0 })),
             _ if nodes >= LEAST_PEERS => {

@@ -73,7 +73,7 @@ impl Standing {
     }
 
     pub(super) fn warn(&mut self, warning: Text) {
-        if self.warnings.len() < MAX_FINDINGS {
+        if self.warnings.len() < MAX_FINDINGS && !self.warnings.contains(&warning) {
             self.warnings.push(warning);
         }
     }
