@@ -71,14 +71,15 @@ static inline std::string mark(int gpu, const char* what) {
   return std::string(getenv("TMPDIR") ?: "/tmp") + "/stand-in-gpu" + std::to_string(gpu) + "." + what;
 }
 
-// A mark holds the id of the process that set it.
+static inline bool has_mark(int gpu, const char* what) { return access(mark(gpu, what).c_str(), F_OK) == 0; }
+
+// A mark holds the id of the process that first set it. Writing a file anew would go to the disk, for every copy.
 static inline void set_mark(int gpu, const char* what) {
+  if (has_mark(gpu, what)) return;
   FILE* file = fopen(mark(gpu, what).c_str(), "w");
   RULE(file, "the folder for temporary files is writable");
   fprintf(file, "%d", getpid());
   fclose(file);
 }
-
-static inline bool has_mark(int gpu, const char* what) { return access(mark(gpu, what).c_str(), F_OK) == 0; }
 
 }  // namespace node

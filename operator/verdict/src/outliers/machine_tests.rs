@@ -48,10 +48,11 @@ fn a_slot_that_is_slow_on_every_node_is_how_they_are_built() {
 
 #[test]
 fn copies_to_another_kind_of_host_are_not_compared() {
-    let mut other = copies("host_to_device_memcpy_ce", &[14.0; 4]);
-    other.environment.cpu_model = Some("another".into());
-    let fleet = [vec![copies("host_to_device_memcpy_ce", &[55.0; 4]); 4], vec![other]].concat();
-    assert_eq!(verdicts(&fleet), [Pass; 5]);
+    let [mut processor, mut slots] = [(); 2].map(|()| copies("host_to_device_memcpy_ce", &[14.0; 4]));
+    processor.environment.cpu_model = Some("another".into());
+    slots.environment.gpus[0].pci_address = Some("00000000:00:04.0".into());
+    let fleet = [vec![copies("host_to_device_memcpy_ce", &[55.0; 4]); 4], vec![processor, slots]].concat();
+    assert_eq!(verdicts(&fleet), [Pass; 6]);
 }
 
 #[test]

@@ -59,15 +59,21 @@ impl Speeds {
         let work = work(result);
         let on_any_host = self.groups.number(json!([work]));
         let on_like_host = self.groups.number(json!([work, build::host(report)]));
+        // Machines of one make give their slots the same addresses.
+        let slots: Vec<_> = report.environment.gpus.iter().map(|gpu| &gpu.pci_address).collect();
+        let in_like_slots = self.groups.number(json!([on_like_host, slots]));
         let is_unnamed = build::model_and_count(result).0.is_none();
         for series in result.series.iter().filter(|series| !key::is_count(benchmark, &series.metric)) {
             let Series { metric, dimensions, .. } = series;
             let Some((size, value)) = figure(series) else { continue };
             let position = Position::of(benchmark, dimensions);
-            let is_programs_own = matches!(benchmark.kind, Kind::Command(_)) && dimensions.gpu.is_none();
-            let is_hostless = is_programs_own || matches!(position, Position::Irrelevant { .. });
+            let group = match (position, dimensions.gpu, &benchmark.kind) {
+                (Position::Irrelevant { .. }, ..) | (_, None, Kind::Command(_)) => on_any_host,
+                (_, None, _) => on_like_host,
+                (_, Some(_), _) => in_like_slots,
+            };
             let key = Key {
-                group: if is_hostless { on_any_host } else { on_like_host },
+                group,
                 metric: metric.name.clone(),
                 dimensions: Dimensions {
                     gpu: dimensions.peer.and(dimensions.gpu),
