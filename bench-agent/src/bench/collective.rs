@@ -37,7 +37,8 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, gpu_job: &'a GpuJob<'a>, collective: &C
     gpu_job.job.name_library(library);
     let words = 2 * devices.len() * chunk_words(sizes.last().copied().unwrap_or(0), devices.len());
     let buffers = each_rank(fabric, gpu_job, |rank, _| devices[rank].allocate(words))?;
-    let (team, sweeps) = (Team { fabric, gpu_job, group, devices, buffers, capacity }, collective.sweeps());
+    let team = Team { fabric, gpu_job, group, devices, buffers, capacity };
+    let sweeps = collective.sweeps();
 
     let sampler = gpu_job.sampler(sweeps.len() * sizes.len());
     for sweep in sweeps {
@@ -71,7 +72,8 @@ impl<F: Fabric> Team<'_, F> {
     }
 
     fn measure(&self, sampler: &Sampler, sweep: Sweep, size: u64) -> Result<Point> {
-        let (count, chunk) = (self.devices.len(), chunk_words(size, self.devices.len()));
+        let count = self.devices.len();
+        let chunk = chunk_words(size, self.devices.len());
         let ranks: Vec<Rank<'_, F>> = (0..count)
             .map(|rank| {
                 let (send, receive) = places(sweep, rank, count, chunk);
@@ -119,7 +121,8 @@ fn chunk_words(size: u64, ranks: usize) -> usize {
 
 /// The words of its buffer that a rank sends and receives.
 fn places(sweep: Sweep, rank: usize, ranks: usize, chunk: usize) -> (Range<usize>, Range<usize>) {
-    let (whole, own) = (0..ranks * chunk, rank * chunk..(rank + 1) * chunk);
+    let whole = 0..ranks * chunk;
+    let own = rank * chunk..(rank + 1) * chunk;
     let (send, receive) = match sweep.operation {
         Operation::AllGather => (own, whole),
         Operation::ReduceScatter => (whole, own),

@@ -163,7 +163,9 @@ mod tests {
             (GemmType::Bf16, 22, SIZE),
             (GemmType::Fp8, 13, 1024),
         ] {
-            let (format, mut healthy, mut lossy) = (Output::of(dtype), Vec::new(), Vec::new());
+            let format = Output::of(dtype);
+            let mut healthy = Vec::new();
+            let mut lossy = Vec::new();
             for index in (0..64).map(|diagonal| diagonal * (SIZE + 1)) {
                 let (terms, expected): (Vec<f32>, _) = (
                     terms(dtype, SIZE, 1, index).map(|term| term as f32).collect(),
@@ -173,7 +175,8 @@ mod tests {
                 healthy.push(error(truncated_sum(&terms, bits, run)));
                 lossy.push(error(truncated_sum(&terms[SIZE / 32..], bits, run)));
             }
-            let (healthy, lossy) = (worst(healthy), worst(lossy));
+            let healthy = worst(healthy);
+            let lossy = worst(lossy);
             assert!(healthy < gate(dtype) / 4.0 && lossy > gate(dtype), "{dtype}: {healthy} and {lossy}");
         }
     }

@@ -128,7 +128,8 @@ impl<'a> GpuJob<'a> {
 
     /// `metric` is a position among the kind's metrics.
     pub fn report_series(&self, metric: usize, dimensions: Dimensions, points: Vec<Point>) {
-        let (metric, dimensions) = (self.job.kind.metrics().remove(metric), Dimensions { gpu: self.gpu, ..dimensions });
+        let metric = self.job.kind.metrics().remove(metric);
+        let dimensions = Dimensions { gpu: self.gpu, ..dimensions };
         self.job.reporter.send(Event::Series(Series { metric, dimensions, points }));
     }
 

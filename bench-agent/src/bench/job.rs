@@ -38,7 +38,8 @@ impl Job<'_> {
         thread::scope(|scope| {
             let start_line = WaitGroup::new();
             for gpu in backend.gpus() {
-                let (gpu_job, work) = (GpuJob::new(self, gpu, 1, Some(start_line.clone())), &work);
+                let gpu_job = GpuJob::new(self, gpu, 1, Some(start_line.clone()));
+                let work = &work;
                 scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &gpu_job.open(backend)?)));
             }
         });
@@ -48,7 +49,8 @@ impl Job<'_> {
     pub fn in_turn<B: Backend>(&self, backend: &B, work: impl Fn(&GpuJob<'_>, &B::Device) -> Result<()> + Sync) {
         let gpus = backend.gpus();
         for gpu in &gpus {
-            let (gpu_job, work) = (self.on_gpu(*gpu, gpus.len()), &work);
+            let gpu_job = self.on_gpu(*gpu, gpus.len());
+            let work = &work;
             // A thread of its own, since the work may tie it to a NUMA node.
             thread::scope(|scope| {
                 drop(scope.spawn(move || gpu_job.attempt(|| work(&gpu_job, &gpu_job.open(backend)?))))

@@ -23,7 +23,8 @@ pub fn submit<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
 
 /// A small upload, a kernel and a download, each trip working on the last one's result.
 pub fn bridge<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
-    let (mut host, buffer) = (device.pin(BRIDGE_WORDS)?, &device.allocate(BRIDGE_WORDS)?);
+    let mut host = device.pin(BRIDGE_WORDS)?;
+    let buffer = &device.allocate(BRIDGE_WORDS)?;
     device.with_pinned(&mut host, |words| words.fill(gpu_job.seed()))?;
     let expected = sample_trips(gpu_job, device, || {
         device.upload(&host, buffer)?;

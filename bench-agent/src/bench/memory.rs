@@ -15,8 +15,11 @@ const BUFFER_BYTES: usize = 2 << 30;
 
 pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let capacity = device.capacity()?;
-    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(gpu_job.seed(), 0));
-    let (from, to, checker) = (&device.allocate(words)?, &device.allocate(words)?, Checker::new(device)?);
+    let words = buffer_words(&capacity, BUFFER_BYTES);
+    let pattern = Pattern::random(gpu_job.seed(), 0);
+    let from = &device.allocate(words)?;
+    let to = &device.allocate(words)?;
+    let checker = Checker::new(device)?;
     gpu_job.job.describe(format!("{} MiB", words >> 18));
     device.launch(Kernel::Fill { buffer: from, pattern })?;
     let copy = |way: usize| device.launch(Kernel::Copy { from, to, way });

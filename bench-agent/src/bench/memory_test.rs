@@ -22,7 +22,9 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, test: &MemoryTest) -> Re
     gpu_job.job.describe(format!("{mebibytes} MiB"));
 
     let sampler = gpu_job.sampler(1);
-    let (mut recorder, mut streams, mut all_wrong) = (sampler.recorder(), 0.., 0);
+    let mut recorder = sampler.recorder();
+    let mut streams = 0..;
+    let mut all_wrong = 0;
     sampler.repeat(|| {
         let fixed = FIXED.map(|(base, walking)| vec![Pattern { base, walking, seed: 0 }; pieces.len()]);
         // Noise differs from piece to piece, so that two addresses that reach one cell are noticed.
@@ -49,7 +51,9 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, test: &MemoryTest) -> Re
 /// Buffers and their words. Free memory may be fragmented, so a piece that is refused is tried at half its size.
 fn claim<D: Device>(device: &D, percent: u8) -> Result<Vec<(D::Buffer, usize)>> {
     let wanted = device.capacity()?.free_bytes / 4 * usize::from(percent) / 100;
-    let (mut pieces, mut left, mut words) = (Vec::new(), wanted, LARGEST_PIECE_WORDS);
+    let mut pieces = Vec::new();
+    let mut left = wanted;
+    let mut words = LARGEST_PIECE_WORDS;
     while words >= SMALLEST_PIECE_WORDS {
         match if words <= left { device.try_allocate(words)? } else { None } {
             Some(buffer) => {
@@ -60,7 +64,8 @@ fn claim<D: Device>(device: &D, percent: u8) -> Result<Vec<(D::Buffer, usize)>> 
         }
     }
     if pieces.is_empty() || left > wanted / 10 + SMALLEST_PIECE_WORDS {
-        let (got, wanted) = ((wanted - left) >> 18, wanted >> 18);
+        let got = (wanted - left) >> 18;
+        let wanted = wanted >> 18;
         let message = format!("only {got} of {wanted} MiB could be allocated; check what else holds its memory");
         return Err(Problem::new(Cause::SetupError, message));
     }

@@ -24,7 +24,9 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D) -> Result<()> {
     let count = device.capacity()?.threads.next_multiple_of(FRAME);
     let inputs = inputs(gpu_job.seed(), count);
     let load = |words: &[u32]| device.allocate(words.len()).and_then(|to| device.write(&to, words).map(|()| to));
-    let (paths, rings, frames) = (&load(&inputs[0])?, &load(&inputs[1])?, &load(&inputs[2])?);
+    let paths = &load(&inputs[0])?;
+    let rings = &load(&inputs[1])?;
+    let frames = &load(&inputs[2])?;
     let sizes = [2 * PATH_OUTPUTS * count, (RING_CELLS + 1) * count, count];
     let buffers = [device.allocate(sizes[0])?, device.allocate(sizes[1])?, device.allocate(sizes[2])?];
     let compute = || -> Result<Data> {

@@ -30,7 +30,9 @@ fn measure(fabric: &impl Fabric, gpu_job: &GpuJob<'_>, peer: u16) -> Result<()> 
     let access = fabric.connect(&source, &target)?;
     let capacity = source.capacity()?;
     let words = buffer_words(&capacity, BUFFER_BYTES).min(buffer_words(&target.capacity()?, BUFFER_BYTES));
-    let (from, to, checker) = (source.allocate(words)?, target.allocate(words)?, Checker::new(&target)?);
+    let from = source.allocate(words)?;
+    let to = target.allocate(words)?;
+    let checker = Checker::new(&target)?;
     let pattern = Pattern::random(gpu_job.seed(), peer.into());
     source.launch(Kernel::Fill { buffer: &from, pattern })?;
 

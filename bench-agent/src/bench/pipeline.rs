@@ -18,7 +18,8 @@ use crate::{
 const TASKS_IN_FLIGHT: usize = 2;
 
 pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, pipeline: &Pipeline) -> Result<()> {
-    let (stages, results) = (pipeline.stages(), device.allocate(2 * pipeline.tasks as usize)?);
+    let stages = pipeline.stages();
+    let results = device.allocate(2 * pipeline.tasks as usize)?;
     for count in &stages {
         let mut streams = repeat_with(|| Stream::new(device)).take(*count).collect::<Result<Vec<Stream<D>>>>()?;
         let mut round = || {
@@ -74,7 +75,8 @@ impl<D: Device> Stream<D> {
     }
 
     fn give(&mut self, task: Task, seed: u32, results: &D::Buffer) -> Result<()> {
-        let (slot, input) = (task.number as usize, seeded::noise(seed, task.number.into()));
+        let slot = task.number as usize;
+        let input = seeded::noise(seed, task.number.into());
         self.device.launch(Kernel::Task { counter: &self.counter, results, slot, input })?;
         self.in_flight.push_back((Task { place: self.given, ..task }, self.device.mark()?));
         self.given = self.given.wrapping_add(1);
@@ -99,7 +101,10 @@ struct Round {
 
 impl Round {
     fn play<D: Device>(pipeline: &Pipeline, seed: u32, streams: &mut [Stream<D>], results: &D::Buffer) -> Result<Self> {
-        let (mut round, mut queue, mut next, start) = (Self::default(), VecDeque::new(), 0, Instant::now());
+        let mut round = Self::default();
+        let mut queue = VecDeque::new();
+        let mut next = 0;
+        let start = Instant::now();
         while next < pipeline.tasks || !queue.is_empty() || streams.iter().any(|stream| !stream.in_flight.is_empty()) {
             next = admit(pipeline, &mut queue, next, start, Instant::now());
             round.peak_backlog = round.peak_backlog.max(queue.len());
@@ -144,7 +149,8 @@ mod tests {
     #[test]
     fn a_full_queue_holds_up_a_willing_producer_and_loses_timed_arrivals() {
         let after_a_second = |tasks_per_second: Option<u32>| {
-            let (mut queue, start) = (VecDeque::new(), Instant::now());
+            let mut queue = VecDeque::new();
+            let start = Instant::now();
             let pipeline = Pipeline { queue_depth: 3, tasks_per_second, ..Pipeline::default() };
             (admit(&pipeline, &mut queue, 0, start, start + Duration::from_secs(1)), queue.len())
         };

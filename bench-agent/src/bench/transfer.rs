@@ -34,9 +34,14 @@ pub fn run<D: Device>(gpu_job: &GpuJob<'_>, device: &D, transfer: &Transfer) -> 
         }
     };
     let capacity = device.capacity()?;
-    let (words, pattern) = (buffer_words(&capacity, BUFFER_BYTES), Pattern::random(gpu_job.seed(), 0));
-    let (mut host, buffer, checker) = (device.pin(words)?, device.allocate(words)?, Checker::new(device)?);
-    let (sampler, gigabytes, target) = (gpu_job.sampler(2), 4.0 * words as f64 / 1e9, capacity.sample_time / 5);
+    let words = buffer_words(&capacity, BUFFER_BYTES);
+    let pattern = Pattern::random(gpu_job.seed(), 0);
+    let mut host = device.pin(words)?;
+    let buffer = device.allocate(words)?;
+    let checker = Checker::new(device)?;
+    let sampler = gpu_job.sampler(2);
+    let gigabytes = 4.0 * words as f64 / 1e9;
+    let target = capacity.sample_time / 5;
 
     device.with_pinned(&mut host, |host| host.iter_mut().zip(0..).for_each(|(word, at)| *word = pattern.word(at)))?;
     let point = sampler.rate(gigabytes, target, |count| {

@@ -28,7 +28,8 @@ const MOST_WARNINGS: usize = 256;
 
 /// `starting` is told of each benchmark as it begins.
 pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark)) -> Report {
-    let (mut report, epoch) = (Report::new(plan.clone(), env!("CARGO_PKG_VERSION")), Instant::now());
+    let mut report = Report::new(plan.clone(), env!("CARGO_PKG_VERSION"));
+    let epoch = Instant::now();
     report.environment = host::environment();
     let watch = match find_gpus(&mut report, scope, epoch) {
         Ok(watch) => Some(watch),

@@ -55,7 +55,8 @@ pub fn select(allocation: Option<Allocation>, scope: &Scope, inventory: &Invento
 
 /// Says how many whole GPUs are missing, if any are. Any other difference from the allocation is a problem.
 fn shortfall(Allocation { count, sharing }: Allocation, scope: &Scope, gpus: &[Gpu]) -> Result<Option<String>> {
-    let (count, visible) = (usize::from(count), gpus.len());
+    let count = usize::from(count);
+    let visible = gpus.len();
     let counts = format!("the container was given {count} GPU{} and sees {visible}", if count == 1 { "" } else { "s" });
     let listed =
         scope.given.as_deref().filter(|list| !matches!(*list, "" | "all" | "none" | "void") && !list.starts_with('/'));

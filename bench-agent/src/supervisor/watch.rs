@@ -155,7 +155,8 @@ impl Watch {
 fn settled(monitor: &mut Monitor) -> Capture {
     let start = Instant::now();
     loop {
-        let (is_last, capture) = (start.elapsed() >= SETTLE, monitor.capture());
+        let is_last = start.elapsed() >= SETTLE;
+        let capture = monitor.capture();
         if is_last || !capture.gpus.iter().any(GpuState::is_busy) {
             return capture;
         }

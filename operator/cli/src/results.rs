@@ -112,7 +112,9 @@ impl Results {
 impl Node {
     pub fn new(name: &str, judgement: Judgement) -> Self {
         let Judgement { outcome, backend, checks, figures, scorecard, changes, warnings, .. } = judgement;
-        let (name, previous, notes) = (name.into(), None, Vec::new());
+        let name = name.into();
+        let previous = None;
+        let notes = Vec::new();
         Self { name, outcome, backend, figures, checks, scorecard, changes, previous, warnings, notes }
     }
 

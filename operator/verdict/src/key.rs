@@ -91,7 +91,8 @@ pub fn work(benchmark: &Benchmark) -> Value {
 
 /// What did the work, such as `8 x NVIDIA H100`; `None` for output that does not say.
 pub fn hardware(one: &ValidResult<'_>) -> Option<String> {
-    let (gpus, execution) = (&one.report.environment.gpus, one.execution());
+    let gpus = &one.report.environment.gpus;
+    let execution = one.execution();
     if one.report.backend == Some(Backend::Fallback) {
         return Some("the CPU".to_owned());
     }

@@ -14,7 +14,9 @@ use crate::judgement::ON_FALLBACK;
 pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     let total = nodes.len();
     let with = |verdict: Verdict| nodes.iter().copied().filter(move |(_, outcome)| outcome.verdict == verdict);
-    let (failed, passed, needed) = (with(Verdict::Fail).count(), with(Verdict::Pass).count(), min_coverage.of(total));
+    let failed = with(Verdict::Fail).count();
+    let passed = with(Verdict::Pass).count();
+    let needed = min_coverage.of(total);
 
     let gravest =
         with(Verdict::Fail).min_by_key(|(name, outcome)| (outcome.reason.is_slowdown(), outcome.reason, *name));

@@ -37,7 +37,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Results> {
     input::ensure_distinct(&args.files)?;
-    let (rules, names, mut peers) = (args.input.rules()?, input::names(&args.files), Peers::default());
+    let rules = args.input.rules()?;
+    let names = input::names(&args.files);
+    let mut peers = Peers::default();
     let judge = |(path, name): (&PathBuf, &String)| match rules.load(path) {
         Err(unread) => Node::new(name, unread.into()),
         Ok(input) => {

@@ -33,7 +33,8 @@ impl Peers {
     }
 
     pub fn rank(&self, nodes: &mut [Node], settings: &Outliers) {
-        let (standings, distinct) = (self.all.standings(settings), self.distinct.standings(settings));
+        let standings = self.all.standings(settings);
+        let distinct = self.distinct.standings(settings);
         for node in nodes {
             let Some(standing) = standings.get(&*node.name) else { continue };
             let has_real_peers = distinct.contains_key(&**self.originals.get(&node.name).unwrap_or(&node.name));

@@ -11,7 +11,9 @@ use assay_report::{
 
 /// The manifest's plan for the GPUs of this report. With neither a suite nor a benchmark, it asks for none.
 pub fn wanted(spec: &BenchmarkRunSpec, report: &Report) -> Plan {
-    let (benchmarks, sampling, hardware) = (spec.benchmarks.clone(), spec.sampling.clone(), spec.hardware.clone());
+    let benchmarks = spec.benchmarks.clone();
+    let sampling = spec.sampling.clone();
+    let hardware = spec.hardware.clone();
     let plan = Plan { benchmarks, sampling, hardware, allocation: report.plan.allocation, ..Plan::default() };
     if spec.suite.is_some() { plan.with_suite(spec.suite) } else { plan }
 }

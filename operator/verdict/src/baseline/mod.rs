@@ -77,7 +77,8 @@ fn changes(
     // A benchmark that is in doubt now is the node's own doubt, and must not hide a regression in another.
     let since: Vec<ValidResult<'_>> = validate_all(now.reports()).flatten().filter(has_baseline).collect();
     let in_doubt = validate_all(now.reports()).any(|one| one.is_err());
-    let (mut then, since) = (keyed(&then), keyed(&since));
+    let mut then = keyed(&then);
+    let since = keyed(&since);
     let chances = nodes.max(1) * since.len();
     let mut changed = Vec::new();
     for (id, (one, series)) in since {
@@ -135,7 +136,9 @@ fn compare_series(
             let tier = Tier::of(*size).filter(|_| !is_count);
             compare_key(*size, tier, metric, statistic, [then, since], tolerance.get(), chances)
         });
-        let (benchmark, metric, dimensions) = (one.benchmark.name.as_str().into(), metric.clone(), dimensions.clone());
+        let benchmark = one.benchmark.name.as_str().into();
+        let metric = metric.clone();
+        let dimensions = dimensions.clone();
         ChangedSeries { benchmark, metric, dimensions, statistic, keys: keys.collect() }
     });
     Ok(each.collect())

@@ -70,7 +70,8 @@ fn judge(
     warnings.extend(unused.map(|(index, _)| format!("compare.skip[{index}] matches no key").into()));
 
     let derived = (compare.mode == CompareMode::Control).then(|| calibration::derive(&pairs, &tracks));
-    let (calibration, chances) = (derived.as_ref().or(calibration), nodes.max(1) * chances(&tracks));
+    let calibration = derived.as_ref().or(calibration);
+    let chances = nodes.max(1) * chances(&tracks);
     let changes = change::settle(tracks.iter().map(|track| changed(track, calibration, chances)).collect());
     let objection = change::objection(&changes, "the reference").map(|objection| match objection.verdict {
         Verdict::Fail if derived.is_some() => {
@@ -119,7 +120,8 @@ fn chances(tracks: &[Track<'_>]) -> usize {
 }
 
 fn changed(track: &Track<'_>, calibration: Option<&Calibration>, chances: usize) -> ChangedSeries {
-    let (better, thresholds) = (track.metric.better, calibration::thresholds_percent(calibration, track));
+    let better = track.metric.better;
+    let thresholds = calibration::thresholds_percent(calibration, track);
     let mut known_reach = None;
     let mut keys: Vec<Change> =
         track.keys.iter().map(|key| changed_key(key, better, thresholds, chances, &mut known_reach)).collect();

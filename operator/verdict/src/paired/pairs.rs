@@ -113,7 +113,9 @@ fn whole_pairs<'a>(
         return Err(Outcome::no_verdict(Reason::UnequalRepeats, message));
     }
     let [reference, candidate] = sides.map(BTreeMap::into_values);
-    let (mut pairs, mut doubt, mut inapplicable) = (Vec::new(), None, 0);
+    let mut pairs = Vec::new();
+    let mut doubt = None;
+    let mut inapplicable = 0;
     for pair in reference.zip(candidate) {
         match pair {
             (Err(failed), _) | (_, Err(failed)) => doubt = Some(failed),
@@ -181,7 +183,9 @@ impl<'a> Pairs<'a> {
             for (fact, value) in facts(valid).into_iter().filter_map(|(fact, value)| Some((fact, value?))) {
                 let (first, earlier) = seen.entry(fact).or_insert_with(|| (value.clone(), step));
                 if *first != value {
-                    let (name, earlier, later) = (&valid.benchmark.name, launch_name(earlier), launch_name(step));
+                    let name = &valid.benchmark.name;
+                    let earlier = launch_name(earlier);
+                    let later = launch_name(step);
                     let message = format!(
                         "{name} differs in {fact}: {first} in {earlier}, {value} in {later}. Run both sides alike."
                     );
