@@ -1,6 +1,6 @@
 //! The metrics of nodes and runs. They are read from the caches at each scrape, so a series goes with its subject.
 
-use std::fmt;
+use std::{cmp::Reverse, fmt, sync::Arc};
 
 use assay_crds::outcome::Verdict;
 use prometheus_client::{
@@ -10,13 +10,17 @@ use prometheus_client::{
 };
 
 use super::{Settings, marks, subjects};
-use crate::cache::Caches;
+use crate::cache::{Caches, RunView};
+
+/// Of a namespace that is not trusted. Each is seven lines of the page that all share.
+const MAX_RUNS: usize = 200;
 
 type Sample = (Vec<(&'static str, String)>, f64);
 
 pub struct Collector {
     pub caches: Caches,
     pub settings: Settings,
+    pub trusted_namespaces: Arc<[String]>,
 }
 
 impl fmt::Debug for Collector {
@@ -73,7 +77,7 @@ impl Collector {
     }
 
     fn encode_runs(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let runs = self.caches.runs.all();
+        let runs = newest(self.caches.runs.all(), &self.trusted_namespaces);
         // Not `namespace`, which Prometheus gives to the operator's own.
         let named = || {
             runs.iter().map(|run| {
@@ -104,6 +108,14 @@ impl Collector {
     }
 }
 
+fn newest(mut runs: Vec<Arc<RunView>>, trusted_namespaces: &[String]) -> Vec<Arc<RunView>> {
+    runs.sort_by(|a, b| {
+        (&a.namespace, Reverse(a.created_at), &a.name).cmp(&(&b.namespace, Reverse(b.created_at), &b.name))
+    });
+    let limit = |run: &RunView| if trusted_namespaces.contains(&run.namespace) { usize::MAX } else { MAX_RUNS };
+    runs.chunk_by(|a, b| a.namespace == b.namespace).flat_map(|own| own.iter().take(limit(&own[0]))).cloned().collect()
+}
+
 fn gauge(
     encoder: &mut DescriptorEncoder<'_>,
     name: &str,
@@ -115,4 +127,25 @@ fn gauge(
         ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    #[test]
+    fn only_a_trusted_namespace_has_series_for_more_than_its_newest_runs() {
+        let run = |namespace: &str, second: i64| {
+            let created_at = Timestamp::from_second(second).unwrap();
+            Arc::new(RunView { namespace: namespace.into(), created_at, ..RunView::default() })
+        };
+        let runs = (0..250).flat_map(|second| ["a", "trusted", "z"].map(|namespace| run(namespace, second)));
+        let kept = newest(runs.collect(), &["trusted".into()]);
+        let oldest = |namespace: &str| {
+            kept.iter().filter(|run| run.namespace == namespace).map(|run| run.created_at.as_second()).min()
+        };
+        assert_eq!((kept.len(), ["a", "trusted", "z"].map(oldest)), (650, [Some(50), Some(0), Some(50)]));
+    }
 }

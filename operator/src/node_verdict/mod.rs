@@ -46,7 +46,11 @@ type Subject = (Arc<NodeView>, Option<Arc<VerdictView>>);
 pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     let act = async {
         caches.listed().await;
-        let collector = metrics::Collector { caches: caches.clone(), settings: settings.clone() };
+        let collector = metrics::Collector {
+            caches: caches.clone(),
+            settings: settings.clone(),
+            trusted_namespaces: Arc::clone(&operator.trusted_namespaces),
+        };
         operator.metrics.register(|registry| registry.register_collector(Box::new(collector)));
         if settings.node_actions == NodeActions::Off {
             return std::future::pending().await;

@@ -32,8 +32,7 @@ pub trait View: PartialEq + Send + Sync + Sized + 'static {
 
     fn of(source: Self::Source) -> Self;
 
-    /// As how many objects it counts against the quota: one, and one more for each kilobyte that its author can make
-    /// the view keep.
+    /// As how many objects it counts against the quota: more than one if its author has made the view large.
     fn weight(_: &Self::Source) -> usize {
         1
     }

@@ -110,6 +110,14 @@ impl View for AgentPod {
         }
     }
 
+    /// The bounds still allow tens of kilobytes for a pod whose steps have finished.
+    fn weight(pod: &Pod) -> usize {
+        let view = Self::of(pod.clone());
+        let resources = view.resources.requests.keys().chain(view.resources.limits.keys()).map(|name| name.len() + 64);
+        let steps = view.finished_steps.iter().map(|step| step.image.len() + step.image_id.len() + 128);
+        1 + resources.chain(steps).sum::<usize>() / 2048
+    }
+
     fn group(&self) -> &str {
         &self.owner.group
     }

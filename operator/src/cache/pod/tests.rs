@@ -104,3 +104,17 @@ fn a_strangers_pod_of_any_size_leaves_a_small_view() {
     let view = AgentPod::of(serde_json::from_value(json!({"spec": spec, "status": status})).unwrap());
     assert!(format!("{view:?}").len() < 48 << 10);
 }
+
+#[test]
+fn a_pod_counts_for_more_than_one_only_if_much_is_kept_of_it() {
+    let weight = |steps: usize, image: &str| {
+        let limits = json!({"limits": {"nvidia.com/gpu": "8", "cpu": "8", "memory": "8Gi"}});
+        let step = |index| json!({"name": step_name(index), "image": image, "resources": limits});
+        let containers: Vec<_> = (0..steps).map(step).collect();
+        let ended: Vec<_> = (0..steps).map(|index| exited(&step_name(index), 0, "Completed")).collect();
+        let pod = json!({"spec": {"containers": containers}, "status": {"containerStatuses": ended}});
+        AgentPod::weight(&serde_json::from_value(pod).unwrap())
+    };
+    assert_eq!(weight(4, "registry.example.com/gpu-assay/bench-agent:1"), 1);
+    assert!(weight(32, &"x".repeat(500)) > 8);
+}
