@@ -1,8 +1,27 @@
 //! What a tenant makes takes the operator past no memory limit. `tests/soak` has the same in greater numbers.
 
 use anyhow::{Result, ensure};
-use assay_e2e::tenant::{Tenant, slo};
+use assay_e2e::tenant::{Tenant, as_agent, slo, slo_matching, suspended_job, waiting_pod, with_deep_fields};
 use serde_json::json;
+
+#[tokio::test]
+async fn costly_objects_of_one_tenant_fit_in_256_mib_and_stall_no_other() -> Result<()> {
+    let mut tenant = Tenant::start().await?;
+    tenant.create(3, |n| slo_matching(&format!("repeats-{n}"), &[r#"a=~"\\w{200}""#; 72].join(","))).await?;
+    tenant
+        .create(2, |n| slo_matching(&format!("folds-{n}"), &format!("namespace=~`(?i).+|{}`", r"[\w\W]".repeat(160))))
+        .await?;
+    tenant.create(1, |_| slo_matching("not-go", r#"a=~"[--+]""#)).await?;
+    tenant.create(1, |_| with_deep_fields(slo("deep", [json!({"jobCompletion": {}})]))).await?;
+    assert_eq!([tenant.slos_with("InvalidSelector").await?, tenant.slos_with("RuleApplied").await?], [4, 3]);
+
+    // The API server writes each of these characters as six.
+    tenant.create(20, |n| suspended_job(&format!("long-{n}"), &"<".repeat(1 << 20))).await?;
+    let mut wide = as_agent(waiting_pod("wide", "true"));
+    wide["spec"]["volumes"] = (0..60_000).map(|n| json!({"name": format!("{n:x}"), "emptyDir": {}})).collect();
+    tenant.create(1, |_| wide.clone()).await?;
+    tenant.has_done_no_harm().await
+}
 
 #[tokio::test]
 async fn a_tenant_slo_past_a_limit_says_so_and_is_applied_once_there_is_room() -> Result<()> {

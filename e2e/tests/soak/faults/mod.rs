@@ -3,6 +3,7 @@
 mod api_server;
 mod counters;
 mod large_runs;
+mod limits;
 mod nodes;
 mod operator;
 
