@@ -113,8 +113,6 @@ async fn a_cancel_as_a_run_starts_stops_the_launching() -> Result<()> {
 #[tokio::test]
 async fn a_tenants_runs_may_not_leave_more_reports_than_the_operator_keeps() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
-    // The limit counts reports that are still to be made, so none need be.
-    test.limit("count/benchmarkreports.gpuassay.dev", 0)?;
     let names: Vec<String> = (0..5000).map(|number| format!("made-up-{number}")).collect();
     let runs = ["a", "b", "c", "d", "e"];
     for name in runs {
