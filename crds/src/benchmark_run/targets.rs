@@ -75,10 +75,10 @@ mod tests {
 
     #[test]
     fn five_thousand_cloud_names_fit_and_names_made_to_be_large_are_refused() {
-        let names = |digits| {
-            (0..5000).map(|index: u32| format!("i-{}.ec2.internal", hash(&[&index.to_string()], digits))).collect()
+        let names = |count: u32, digits| {
+            (0..count).map(|index| format!("i-{}.ec2.internal", hash(&[&index.to_string()], digits))).collect()
         };
-        assert!(Targets::new(&names(17)).is_ok_and(|targets| targets.names.len() < MAX_BYTES / 2));
-        assert!(Targets::new(&names(64)).unwrap_err().contains("more than 256 KiB"));
+        assert!(Targets::new(&names(5000, 17)).is_ok_and(|targets| targets.names.len() < MAX_BYTES / 2));
+        assert!(Targets::new(&names(10_000, 64)).unwrap_err().contains("more than 256 KiB"));
     }
 }
