@@ -13,7 +13,12 @@ mod triggers;
 
 use std::sync::Arc;
 
-use assay_crds::BenchmarkSchedule;
+use assay_crds::{
+    BenchmarkSchedule,
+    benchmark_schedule::ScheduleStatus,
+    conditions::{Conditions, READY, STALLED},
+    outcome::Reason,
+};
 use futures::StreamExt;
 use jiff::Timestamp;
 use kube::{
@@ -58,6 +63,29 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
     })
     .await;
     Ok(())
+}
+
+impl watch::Limited for BenchmarkSchedule {
+    type Status = ScheduleStatus;
+
+    fn past_limit(
+        previous: Option<&ScheduleStatus>,
+        generation: Option<i64>,
+        message: &str,
+        now: Timestamp,
+    ) -> Option<ScheduleStatus> {
+        let status = previous.cloned().unwrap_or_default();
+        let conditions = Conditions::new(&status.conditions, generation, now)
+            .with(READY, Some(false), Reason::NotPermitted, message)
+            .with(STALLED, Some(true), Reason::NotPermitted, message)
+            .build();
+        Some(ScheduleStatus {
+            observed_generation: generation.unwrap_or_default(),
+            next_schedule_time: None,
+            conditions,
+            ..status
+        })
+    }
 }
 
 async fn reconcile(schedule: Arc<BenchmarkSchedule>, context: Arc<Context>) -> Result<Action, Error> {

@@ -54,7 +54,7 @@ struct Context {
 
 pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
     settings.rules.check().map_err(|cause| anyhow!(cause))?;
-    let controller = watch::controller_with::<TenantSLO>(&operator, ignored::reporter(&operator));
+    let controller = watch::controller::<TenantSLO>(&operator);
     let slos = controller.store();
     let rules = Rules::watching(&operator, &settings.rules);
     let room_changes = workloads::count(&operator, caches, settings.workloads, slos.clone());

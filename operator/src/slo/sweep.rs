@@ -7,8 +7,8 @@ use assay_crds::tenant_slo::TenantSLO;
 use assay_rules::Identity;
 use kube::runtime::reflector::Store;
 
-use super::{Context, ignored::WithoutSpec, reference, rule::Seen};
-use crate::runtime::Error;
+use super::{Context, reference, rule::Seen};
+use crate::runtime::{Error, watch};
 
 const INTERVAL: Duration = Duration::from_secs(5);
 /// For how many sweeps a TenantSLO that the store leaves out is believed to exist. A tenant can have thousands.
@@ -48,7 +48,7 @@ async fn sweep(
         None if ignored.contains(owner) => false,
         // The store may lag, and leaves out what it cannot decode or has no room for.
         None => {
-            let exists = WithoutSpec::exists(&context.operator.client, owner).await?;
+            let exists = watch::exists::<TenantSLO>(&context.operator.client, owner.namespace(), owner.name()).await?;
             ignored.extend(exists.then(|| owner.clone()));
             !exists
         }

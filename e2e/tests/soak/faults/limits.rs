@@ -76,5 +76,13 @@ async fn large_runs_and_schedules_that_would_make_millions_of_reports() -> Resul
     tenant.create(1, |_| with_deep_fields(object("BenchmarkRun", "deep", spec.clone()))).await?;
     tenant.create(40, |n| object("BenchmarkSchedule", &format!("s-{n}"), schedule.clone())).await?;
     tenant.create(200, |n| object("BenchmarkRun", &format!("r-{n}"), spec.clone())).await?;
+    // Whoever waits for one that is past the limit is told so.
+    tenant.create(1, |_| object("BenchmarkSchedule", "z-last", schedule.clone())).await?;
+    tenant.create(1, |_| object("BenchmarkRun", "z-last", spec.clone())).await?;
+    for object in ["benchmarkschedule/z-last", "benchmarkrun/z-last"] {
+        tenant.own.kubectl(&["wait", "--for=condition=Stalled", "--timeout=5m", object])?;
+        let message = tenant.own.kubectl(&["get", object, "-o=jsonpath={.status.conditions[*].message}"])?;
+        assert!(message.contains("The operator ignores this object"), "{message}");
+    }
     tenant.has_done_no_harm().await
 }

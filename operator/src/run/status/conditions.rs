@@ -7,12 +7,22 @@ use assay_crds::{
     outcome::{Reason, Verdict},
 };
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 pub fn with_conditions(run: &BenchmarkRun, status: RunStatus, now: Timestamp) -> RunStatus {
     let previous = run.status.as_ref().map_or(&[][..], |status| &status.conditions);
+    following(previous, run.metadata.generation, status, now)
+}
+
+pub(super) fn following(
+    previous: &[Condition],
+    generation: Option<i64>,
+    status: RunStatus,
+    now: Timestamp,
+) -> RunStatus {
     let reason = status.reason.unwrap_or(Reason::Starting);
     let message = &*status.message;
-    let conditions = Conditions::new(previous, run.metadata.generation, now);
+    let conditions = Conditions::new(previous, generation, now);
     let conditions = conditions.with(FINISHED, Some(status.verdict.is_some()), reason, message);
     let conditions = match status.verdict {
         None => conditions.with(READY, None, reason, message).with(RECONCILING, Some(true), reason, message),
@@ -22,7 +32,7 @@ pub fn with_conditions(run: &BenchmarkRun, status: RunStatus, now: Timestamp) ->
         Some(_) => conditions.with(READY, Some(false), reason, message).with(STALLED, Some(true), reason, message),
     };
     RunStatus {
-        observed_generation: run.metadata.generation.unwrap_or_default(),
+        observed_generation: generation.unwrap_or_default(),
         passed_of_total: format!("{}/{}", status.counts.passed, status.counts.total).into(),
         conditions: conditions.build(),
         ..status

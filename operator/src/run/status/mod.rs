@@ -23,7 +23,7 @@ use super::{
     observe::{Observed, Unit},
     peers::Standings,
 };
-use crate::placement::targets::Chosen;
+use crate::{placement::targets::Chosen, runtime::watch::Limited};
 
 /// One unit as the status shows it.
 struct Shown<'a> {
@@ -93,6 +93,22 @@ pub fn running(
 /// A finished run's status after a change of its spec, which can only be its TTL or a late cancel.
 pub fn reobserved(run: &BenchmarkRun, now: Timestamp) -> RunStatus {
     with_conditions(run, run.status.clone().unwrap_or_default(), now)
+}
+
+impl Limited for BenchmarkRun {
+    type Status = RunStatus;
+
+    /// One that has started keeps its results, and goes on once there is room.
+    fn past_limit(
+        previous: Option<&RunStatus>,
+        generation: Option<i64>,
+        message: &str,
+        now: Timestamp,
+    ) -> Option<RunStatus> {
+        let refused = finished(RunStatus::default(), Outcome::no_verdict(Reason::NotPermitted, message), now);
+        let is_new = previous.is_none_or(|status| status.phase == Phase::Pending);
+        is_new.then(|| conditions::following(&[], generation, refused, now))
+    }
 }
 
 impl<'a> Shown<'a> {

@@ -5,6 +5,7 @@
 mod events;
 mod follow;
 mod ignored;
+mod ignored_status;
 mod intake;
 mod quota;
 mod store;
@@ -13,6 +14,7 @@ use std::fmt::Debug;
 
 pub use ignored::Ignored;
 use ignored::Reporter;
+pub use ignored_status::{Limited, exists};
 use intake::Intake;
 use kube::{
     Resource,
@@ -21,7 +23,7 @@ use kube::{
 };
 pub use quota::Quota;
 use serde::de::DeserializeOwned;
-pub use store::{controller, controller_with};
+pub use store::controller;
 
 use super::{Operator, read::Keep};
 

@@ -8,13 +8,13 @@ use kube::runtime::{
     watcher::{Config, Event},
 };
 
-use super::{Change, Ignored, Quota, Watch, Watched};
+use super::{Change, Limited, Quota, Watch, ignored_status};
 use crate::runtime::{Operator, read::Keep};
 
 const FIELDS: Keep = Keep::Only(&[("metadata", Keep::METADATA), ("*", Keep::All)]);
 
 /// A kind that has a controller.
-pub trait Reconciled: Watched {
+pub trait Reconciled: Limited {
     const QUOTA: Quota;
 }
 
@@ -32,14 +32,7 @@ impl Reconciled for TenantSLO {
 
 /// A controller over every object of a kind.
 pub fn controller<K: Reconciled>(operator: &Operator) -> Controller<K> {
-    controller_with(operator, drop)
-}
-
-/// As [`controller`], and tells `on_ignored` of each version of an object that is not reconciled.
-pub fn controller_with<K: Reconciled>(
-    operator: &Operator,
-    mut on_ignored: impl FnMut(Ignored) + Send + 'static,
-) -> Controller<K> {
+    let mut on_ignored = ignored_status::writer::<K>(operator.client.clone());
     let (store, mut writer) = reflector::store::<K>();
     let (trigger, triggers) = mpsc::unbounded();
     let reader = store.clone();
