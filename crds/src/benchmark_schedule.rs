@@ -9,6 +9,7 @@ use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Share,
     benchmark_run::BenchmarkRunSpec,
     conditions,
     outcome::{Reason, Verdict},
@@ -24,7 +25,7 @@ use crate::{
     category = "assay",
     shortname = "bsched",
     status = "ScheduleStatus",
-    doc = "Makes BenchmarkRuns at set times, and when a node joins, reboots or changes driver.",
+    doc = "Makes BenchmarkRuns at set times, and when a node joins, reboots, changes driver or falls idle.",
     printcolumn(name = "Schedule", type_ = "string", json_path = ".spec.schedule"),
     printcolumn(name = "Timezone", type_ = "string", json_path = ".spec.timeZone"),
     printcolumn(name = "State", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"),
@@ -38,7 +39,7 @@ use crate::{
     {"rule": "has(self.schedule) || has(self.triggers)", "message": "set schedule, triggers or both"}
 ]))]
 pub struct BenchmarkScheduleSpec {
-    /// When to run, in cron's five fields, such as "0 2 * * *", or as @hourly, @daily, @weekly or @monthly.
+    /// When to run, in cron's five fields, such as "0 2 * * *", or as @hourly, @daily, @weekly, @monthly or "@every 6h".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 256))]
     pub schedule: Option<String>,
@@ -75,8 +76,8 @@ pub struct BenchmarkScheduleSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "self.nodeJoined || self.nodeRebooted || self.driverChanged",
-    "message": "turn on at least one of nodeJoined, nodeRebooted and driverChanged"
+    "rule": "self.nodeJoined || self.nodeRebooted || self.driverChanged || has(self.nodeIdle)",
+    "message": "turn on at least one of nodeJoined, nodeRebooted, driverChanged and nodeIdle"
 }]))]
 pub struct Triggers {
     /// A node comes to be among the template's nodes.
@@ -85,13 +86,59 @@ pub struct Triggers {
     pub node_rebooted: bool,
     /// A node's label nvidia.com/cuda.driver-version.full changes.
     pub driver_changed: bool,
+    /// A node's GPUs are idle, and its recorded verdict is old. The template needs recordNodeVerdict.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_idle: Option<NodeIdle>,
     /// How long after one node has changed others are awaited, so that they share a run.
     pub batch_window: Duration,
+    /// How long a due node that cannot be measured waits before it gets a run, and so a reason. It stays due.
+    pub deadline: Duration,
+}
+
+/// When an idle node is measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeIdle {
+    /// How old its verdict must be, such as 7d. A node that has none is always due.
+    pub older_than: Duration,
+    /// How many idle nodes are measured at a time: a count or a percentage of the template's nodes.
+    #[serde(default = "a_tenth")]
+    pub max_concurrent: Share,
+}
+
+/// What made one of a schedule's runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Time,
+    NodeChanged,
+    NodeIdle,
+    /// Due nodes could not be measured by the deadline.
+    Deadline,
+}
+
+impl Trigger {
+    /// The value of the run's label.
+    pub fn label(self) -> String {
+        format!("{self:?}")
+    }
+
+    /// A run with no label is taken for one of the schedule's times.
+    pub fn of_label(label: Option<&String>) -> Self {
+        let others = [Self::NodeChanged, Self::NodeIdle, Self::Deadline];
+        others.into_iter().find(|trigger| label == Some(&trigger.label())).unwrap_or(Self::Time)
+    }
 }
 
 impl Default for Triggers {
     fn default() -> Self {
-        Self { node_joined: false, node_rebooted: false, driver_changed: false, batch_window: Duration::from_secs(120) }
+        Self {
+            node_joined: false,
+            node_rebooted: false,
+            driver_changed: false,
+            node_idle: None,
+            batch_window: Duration::from_secs(120),
+            deadline: Duration::from_secs(3600),
+        }
     }
 }
 
@@ -139,6 +186,9 @@ pub struct ScheduleStatus {
     /// The next time of the schedule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_schedule_time: Option<Time>,
+    /// How many of its times in a row made no run, since they were too late or every node was busy.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub starts_left_out: u32,
     /// How many of its runs are under way.
     pub active_runs: u32,
     /// The run that finished last.
@@ -171,14 +221,46 @@ pub struct LastRun {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TriggerStatus {
-    /// How many nodes have changed and are in no run yet. One that is cordoned, not Ready or offers no GPU waits here.
+    /// How many nodes are due and are in no run yet. One that is busy, cordoned, not Ready or offers no GPU waits here.
     pub pending_nodes: u32,
+    /// The due nodes that cannot be measured, those that have waited longest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 50))]
+    pub blocked_nodes: Vec<BlockedNode>,
+    /// How many due nodes could still not be measured at the deadline.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub overdue_nodes: u32,
     /// When the batch that is being gathered began.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batch_started_at: Option<Time>,
     /// The operator's own notes: for each node, short hashes of its UID, boot ID and driver version.
     #[schemars(length(max = 196_608))]
     pub seen: String,
+    /// The operator's own notes: since when each node has been blocked, and whether it has had its run for that.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    #[schemars(length(max = 196_608))]
+    pub clocks: String,
+}
+
+/// A due node that cannot be measured.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct BlockedNode {
+    /// The node's name.
+    pub name: Text<253>,
+    /// What is in the way, in one word.
+    pub reason: Reason,
+    /// The same for people.
+    pub message: Text<256>,
+    /// Since when it has been due and blocked.
+    pub since: Time,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+fn a_tenth() -> Share {
+    Share::Percent(10)
 }
 
 fn utc() -> String {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! BenchmarkSchedule ── owns ──> BenchmarkRun ── owns ──> BenchmarkReport (one for each target node)
-//!                                            └─ may record ──> NodeVerdict (one for each node)
+//!                                            └─ may record ──> NodeVerdict (one for each node) <── clears ── NodeRelease
 //! TenantSLO ── owns ──> PrometheusRule
 //! ```
 
@@ -16,6 +16,7 @@ pub mod criteria;
 mod gzip;
 mod manifests;
 pub mod names;
+pub mod node_release;
 pub mod node_verdict;
 pub mod outcome;
 mod share;
@@ -27,5 +28,6 @@ pub use benchmark_report::BenchmarkReport;
 pub use benchmark_run::BenchmarkRun;
 pub use benchmark_schedule::BenchmarkSchedule;
 pub use manifests::manifests;
+pub use node_release::NodeRelease;
 pub use node_verdict::NodeVerdict;
 pub use share::Share;

@@ -6,11 +6,17 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use crate::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeVerdict, tenant_slo};
+use crate::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeRelease, NodeVerdict, tenant_slo};
 
 /// Every kind's definition, as it is installed.
 pub fn manifests() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![BenchmarkRun::crd(), BenchmarkReport::crd(), BenchmarkSchedule::crd(), NodeVerdict::crd()];
+    let mut crds = vec![
+        BenchmarkRun::crd(),
+        BenchmarkReport::crd(),
+        BenchmarkSchedule::crd(),
+        NodeVerdict::crd(),
+        NodeRelease::crd(),
+    ];
     crds.extend(tenant_slo::crds());
     for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
         let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) else {

@@ -6,10 +6,12 @@ use sha2::{Digest, Sha256};
 pub const RUN_LABEL: &str = "gpuassay.dev/run";
 /// On reports and agent pods: the run's UID.
 pub const RUN_UID_LABEL: &str = "gpuassay.dev/run-uid";
-/// On reports and agent pods: the node's name, as [`label_value`] gives it.
+/// On reports, agent pods and the runs of idle nodes: the node's name, as [`label_value`] gives it.
 pub const NODE_LABEL: &str = "gpuassay.dev/node";
 /// On a schedule's runs: its name, as [`label_value`] gives it.
 pub const SCHEDULE_LABEL: &str = "gpuassay.dev/schedule";
+/// On a schedule's runs: what made it, as a [`Trigger`](crate::benchmark_schedule::Trigger).
+pub const TRIGGER_LABEL: &str = "gpuassay.dev/trigger";
 /// On everything that the operator creates.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "gpu-assay");
 

@@ -2,7 +2,9 @@
 
 mod compressed;
 
-use assay_report::{Backend, Label, Report, Sharing, Text};
+use std::collections::BTreeMap;
+
+use assay_report::{Backend, Finite, Label, Report, Sharing, Text};
 pub use compressed::{CompressedEvidence, DamagedEvidence};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -59,6 +61,9 @@ pub struct NodeRecord {
     /// Whether the node's schedule had no baseline that applied, so that this measurement starts a new one.
     #[serde(default)]
     pub starts_baseline: bool,
+    /// Present if the last attempt broke down in a way that may be the node's fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub breakdown: Option<Breakdown>,
     /// What the node is awaited for now.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 3))]
@@ -87,6 +92,34 @@ impl NodeRecord {
             (plain, _) => Ok(plain),
         }
     }
+}
+
+/// A device error, crash or hang of a built-in benchmark, a driver that does not load, or throttling in every attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Breakdown {
+    /// A hash of the plan and the agent.
+    pub plan: Text<16>,
+    /// Whether they ran to their end in the node's baseline.
+    #[serde(default)]
+    pub worked_in_baseline: bool,
+}
+
+/// The first measurement of a schedule's baseline, carried from each Pass to the next so that its run need not be kept.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SeriesStart {
+    /// When it was measured.
+    pub at: Time,
+    /// For each series at its largest size: the median, the standard deviation and the count of its samples.
+    #[schemars(extend(
+        "maxProperties" = SeriesStart::KEYS,
+        "additionalProperties" = {"type": "array", "maxItems": 3, "items": {"type": "number"}}
+    ))]
+    pub keys: BTreeMap<String, [Finite; 3]>,
+}
+
+impl SeriesStart {
+    pub const KEYS: usize = 256;
 }
 
 /// A wait that has a time limit.
@@ -165,6 +198,9 @@ pub struct Evidence {
     /// How the node differs from its baseline, or the candidate from the reference.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changes: Option<Changes>,
+    /// Under a schedule's baseline, what the node measured when that began; absent in the measurement that began it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub series_start: Option<SeriesStart>,
     /// What deserves attention but decides nothing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -202,6 +238,6 @@ impl Step {
 }
 
 /// Holding each of a report's ten thousand values against a schema would double what the API server spends on it.
-fn opaque(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(crate) fn opaque(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }

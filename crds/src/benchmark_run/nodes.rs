@@ -24,14 +24,14 @@ pub struct Nodes {
     /// Wait for a node whose GPUs are in use, or Skip it, so that only nodes that are idle now become targets.
     #[serde(default)]
     pub when_busy: WhenBusy,
-    /// Takes at most this many targets: idle nodes first, then those untested for longest.
+    /// Takes at most this many targets: idle nodes first, then those untested for longest, and failed nodes last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub limit: Option<u16>,
     /// Measures cordoned nodes too.
     #[serde(default)]
     pub include_cordoned: bool,
-    /// Taints to tolerate, besides nvidia.com/gpu and gpuassay.dev/verdict.
+    /// Taints to tolerate, besides nvidia.com/gpu and that of a failed node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub tolerations: Vec<Toleration>,

@@ -104,6 +104,7 @@ pub struct Counts {
 
 /// Where one target stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct NodeRow {
     /// The node's name.
     pub name: Text<253>,
@@ -113,6 +114,9 @@ pub struct NodeRow {
     /// Whether the verdict may still change, when the node is held against its peers at the run's end.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub provisional: bool,
+    /// Whether it passed here, and its NodeVerdict is still Fail. The message says what would clear that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub failure_stands: bool,
     /// Why it has its verdict, or what it waits for, in one word.
     pub reason: Reason,
     /// The same for people.

@@ -12,8 +12,9 @@ use super::Percent;
 pub struct Baseline {
     #[serde(flatten)]
     pub source: Source,
-    /// The one thing that changed since. All else must be as it was; with no factor, everything must. NodeImage
-    /// stands for the driver and the kernel, of which at least one must have changed.
+    /// The one thing that changed since. All else must be as it was. With no factor everything must, but that a
+    /// schedule's baseline carries across a new driver, kernel, power limit or agent. NodeImage stands for the driver
+    /// and the kernel, of which at least one must have changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub factor: Option<Factor>,
     /// How much worse a node may have become.

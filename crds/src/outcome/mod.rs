@@ -10,7 +10,7 @@ use std::fmt;
 use assay_report::{Better, Dimensions, Finite, Label, Metric, Statistic, Text};
 pub use calibration::{Calibration, Thresholds};
 pub use changes::{Change, ChangedSeries, Changes, Finding};
-pub use reason::Reason;
+pub use reason::{Gravity, Reason};
 use schemars::JsonSchema;
 pub use scorecard::{Score, Scorecard};
 use serde::{Deserialize, Serialize};

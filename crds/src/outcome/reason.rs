@@ -93,6 +93,10 @@ pub enum Reason {
     TargetUnmatched,
     NothingJudged,
 
+    // A recorded verdict that was given up, until the node is measured again.
+    Released,
+    NodeRecreated,
+
     // Two sets of measurements cannot be compared.
     NoBaseline,
     UnfairBaseline,
@@ -113,6 +117,14 @@ pub enum Reason {
     Unknown,
 }
 
+/// The gravest is first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Gravity {
+    WrongResult,
+    HardwareFault,
+    Slowdown,
+}
+
 /// A schema that listed the reasons would refuse the writes of an operator that has one more.
 fn open_ended(schema: &mut Schema) {
     let known = schema.remove("enum").unwrap_or_default();
@@ -124,6 +136,20 @@ impl Reason {
     /// Whether the work itself broke off. That may be the hardware, so no other doubt and no second try may hide it.
     pub fn is_breakdown(self) -> bool {
         matches!(self, Self::BenchmarkCrashed | Self::BenchmarkTimedOut | Self::DeviceError | Self::CommandFailed)
+    }
+
+    /// Whether a Fail for this reason comes and goes, so that one clean run shows little.
+    pub fn is_intermittent(self) -> bool {
+        matches!(self, Self::WrongResult | Self::EccErrors)
+    }
+
+    /// How grave a Fail for this reason is.
+    pub fn gravity(self) -> Gravity {
+        match self {
+            Self::WrongResult => Gravity::WrongResult,
+            _ if self.is_slowdown() => Gravity::Slowdown,
+            _ => Gravity::HardwareFault,
+        }
     }
 
     /// Whether a Fail for this reason is a measured slowdown, rather than a wrong result or a hardware fault.

@@ -5,13 +5,16 @@ use assay_report::{Better, Finite, Quantity, Statistic};
 
 use crate::{
     judgement::{Judgement, passed},
-    key::key_name,
+    key::{self, key_name},
     statistics::{Estimate, log_ratio, tail},
 };
 
 /// A single size is a regression on its own when it is worse by twice its threshold, kept within these percentages.
 /// Without the upper one, a 30% cliff at a small size would lie on its limit and be missed half the time.
 const CLIFF_PERCENT: (f64, f64) = (15.0, 25.0);
+
+/// A GPU that has lost this share of what another lost has lost about as much.
+const EVEN_CHANGE: f64 = 0.6;
 
 /// What decides whether a key is suspect.
 #[derive(Clone, Copy)]
@@ -122,7 +125,7 @@ pub fn objection(changes: &Changes, reference: &str) -> Option<Outcome> {
         let message = format!(
             "{inconclusive} of {} keys are too slow in {reference} to compare, such as {}. Check that it ran on more than one rank, or skip them.",
             judged + inconclusive,
-            name(series, key)
+            name(changes, series, key)
         );
         return Some(Outcome::no_verdict(Reason::Inconclusive, message));
     }
@@ -130,16 +133,16 @@ pub fn objection(changes: &Changes, reference: &str) -> Option<Outcome> {
         let message = "no speed was compared: every key is skipped or under 1 KiB, or there is no speed benchmark.";
         return Some(Outcome::no_verdict(Reason::NothingCompared, message));
     }
-    if let Some(worst) = describe_worst(with(Finding::Regressed), reference) {
+    if let Some(worst) = describe_worst(changes, with(Finding::Regressed), reference) {
         let count = with(Finding::Regressed).count();
-        let message = format!("{worst}. {count} of {judged} keys regressed. Look at what changed, or accept it.");
+        let message = format!("{worst}. {count} of {judged} keys regressed.");
         return Some(Outcome::fail(Reason::Regression, message));
     }
     let noisy = changes.series.iter().flat_map(|series| {
         let positions = standing_out(series, &[Finding::Suspect, Finding::Unconfirmed]);
         positions.into_iter().map(move |at| (series, &series.keys[at]))
     });
-    describe_worst(noisy, reference).map(|worst| {
+    describe_worst(changes, noisy, reference).map(|worst| {
         let message = format!("{worst}. The noise is too great to tell. Use more repeats, or a quieter node.");
         Outcome::no_verdict(Reason::TooNoisy, message)
     })
@@ -149,12 +152,34 @@ fn count_judged(changes: &Changes) -> usize {
     changes.keys().filter(|(_, key)| key.threshold_percent.is_some()).count()
 }
 
-fn name(series: &ChangedSeries, key: &Change) -> String {
-    let name = key_name(&series.benchmark, &series.metric.name, &series.dimensions, key.size);
+/// How many GPUs there are, if every one has changed nearly as much as this key's.
+pub fn evenly_changed(changes: &Changes, series: &ChangedSeries, key: &Change) -> Option<usize> {
+    let own = key.change_percent?.get();
+    let siblings = changes.series.iter().filter(|other| {
+        (&other.benchmark, &other.metric, other.statistic) == (&series.benchmark, &series.metric, series.statistic)
+            && key::are_siblings(&other.dimensions, &series.dimensions)
+    });
+    let shares = siblings.map(|other| {
+        let change = other.keys.iter().find(|theirs| theirs.size == key.size)?.change_percent?;
+        (EVEN_CHANGE..=EVEN_CHANGE.recip()).contains(&(change.get() / own)).then_some(())
+    });
+    Some(shares.collect::<Option<Vec<()>>>()?.len()).filter(|gpus| *gpus > 1)
+}
+
+fn name(changes: &Changes, series: &ChangedSeries, key: &Change) -> String {
+    let ChangedSeries { benchmark, metric, dimensions, .. } = series;
+    let name = match evenly_changed(changes, series, key) {
+        Some(gpus) => key::name_on_all(benchmark, &metric.name, dimensions, key.size, gpus),
+        None => key_name(benchmark, &metric.name, dimensions, key.size),
+    };
     if series.statistic == Statistic::Median { name } else { format!("{name} {:?}", series.statistic) }
 }
 
-fn describe_worst<'a>(keys: impl Iterator<Item = (&'a ChangedSeries, &'a Change)>, reference: &str) -> Option<String> {
+fn describe_worst<'a>(
+    changes: &Changes,
+    keys: impl Iterator<Item = (&'a ChangedSeries, &'a Change)>,
+    reference: &str,
+) -> Option<String> {
     let (series, key) = keys.max_by_key(|(series, key)| {
         Finite::new(series.metric.better.worsening(key.change_percent.unwrap_or_default().get()))
     })?;
@@ -164,7 +189,7 @@ fn describe_worst<'a>(keys: impl Iterator<Item = (&'a ChangedSeries, &'a Change)
         key.interval_percent.map(|[low, high]| format!("95% interval {:+.1}% to {:+.1}%; ", low.get(), high.get()));
     Some(format!(
         "{}: {after:.4} against {before:.4} in {reference}, {:+.1}% ({}threshold {}%)",
-        name(series, key),
+        name(changes, series, key),
         key.change_percent.unwrap_or_default().get(),
         interval.unwrap_or_default(),
         key.threshold_percent.unwrap_or_default(),

@@ -29,7 +29,7 @@ pub fn missed_budgets(budgets: &[Budget], valid: &[ValidResult<'_>]) -> Vec<Outc
     let checks = budgets.iter().flat_map(|budget| limits::budget_checks(budget, &of_correctness)).flatten();
     let missed = checks.filter(|check| !check.passed);
     let Some(environment) = valid.first().map(|one| &one.report.environment) else { return Vec::new() };
-    missed.map(|check| Outcome { reason: Reason::WrongResult, ..limits::missed(&check, environment) }).collect()
+    missed.map(|check| limits::missed_accuracy(&check, environment)).collect()
 }
 
 fn describe(report: &Report, result: &BenchmarkResult, answer: &Answer) -> String {

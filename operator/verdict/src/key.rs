@@ -20,6 +20,17 @@ pub fn check_name(check: &Check) -> String {
     key_name(&check.benchmark, &check.metric, &check.dimensions, check.size)
 }
 
+/// The name of a key that is alike on all of a node's GPUs.
+pub fn name_on_all(benchmark: &str, metric: &str, dimensions: &Dimensions, size: Option<u64>, gpus: usize) -> String {
+    let name = key_name(benchmark, metric, &Dimensions { gpu: None, ..dimensions.clone() }, size);
+    format!("{name} on all {gpus} GPUs")
+}
+
+/// Whether two series are each of one GPU alone, and differ in nothing else.
+pub fn are_siblings(a: &Dimensions, b: &Dimensions) -> bool {
+    a.gpu.is_some() && b.gpu.is_some() && a.peer.is_none() && Dimensions { gpu: b.gpu, ..a.clone() } == *b
+}
+
 /// What to examine when a series is slow: its GPU, both ends of its copy, or the node.
 pub fn suspects(dimensions: &Dimensions, gpu_name: impl Fn(u16) -> String) -> String {
     let gpus = [dimensions.gpu, dimensions.peer].into_iter().flatten().map(gpu_name);

@@ -10,8 +10,10 @@
 //! was measured and held against a limit.
 
 mod baseline;
+pub mod breakdown;
 mod change;
 mod correctness;
+mod diagnosis;
 mod figures;
 mod floors;
 mod hardware;
@@ -20,7 +22,7 @@ mod key;
 mod limits;
 mod links;
 mod node;
-mod node_history;
+pub mod node_history;
 mod outliers;
 mod paired;
 mod run;
@@ -31,15 +33,14 @@ mod statistics;
 mod testing;
 mod validity;
 
-pub use baseline::judge_against_baseline;
+pub use baseline::{judge_against_baseline, series_start};
 pub use figures::fleet_figures;
 pub use judgement::Judgement;
 pub use key::key_name;
 pub use limits::check_budgets_apply;
 pub use node::judge_node;
-pub use node_history::{Measurement, record_measurement};
 pub use outliers::{PeerGroups, Standing};
 pub use paired::{fold_steps, judge_pairs};
-pub use run::{judge_run, only_slower};
+pub use run::{judge_run, only_slower, shared_cause};
 pub use saved::{is_saved_output, saved_output, snapshot};
 pub use score::check_scoring_applies;

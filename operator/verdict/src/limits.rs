@@ -4,9 +4,10 @@ use assay_crds::{
     criteria::Budget,
     outcome::{Check, CheckKind, Outcome, Reason},
 };
-use assay_report::{Environment, Finite, Metric, Point, Quantity, Series, Statistic, plan::Benchmark};
+use assay_report::{Environment, Finite, Metric, Point, Quantity, Report, Series, Statistic, plan::Benchmark};
 
 use crate::{
+    diagnosis::Diagnosis,
     key::{check_name, suspects},
     validity::ValidResult,
 };
@@ -108,8 +109,27 @@ pub fn is_within(value: Finite, [min, max]: [Option<Finite>; 2]) -> bool {
     min.is_none_or(|min| value >= min) && max.is_none_or(|max| value <= max)
 }
 
-/// The failure that a missed check stands for.
-pub fn missed(check: &Check, environment: &Environment) -> Outcome {
+/// The failure that a missed check of a speed stands for.
+pub fn missed_speed(check: &Check, reports: &[&Report]) -> Outcome {
+    let Diagnosis { subject, cause, suspects } = Diagnosis::of(check, reports);
+    let (reason, otherwise) = match check.kind {
+        CheckKind::Budget => (Reason::BudgetMissed, ", or correct the budget"),
+        CheckKind::Floor => (Reason::BelowFloor, ", or set a budget in its place"),
+        CheckKind::Peers => (Reason::Outlier, ""),
+        CheckKind::Baseline => (Reason::Regression, ""),
+    };
+    Outcome::fail(reason, format!("{subject}: {}. {cause}. Examine {suspects}{otherwise}.", miss(check)))
+}
+
+/// The failure that a missed budget on an error stands for.
+pub fn missed_accuracy(check: &Check, environment: &Environment) -> Outcome {
+    let suspects = suspects(&check.dimensions, |index| environment.gpu_name(index));
+    let message = format!("{}: {}. Examine {suspects}, or correct the budget.", check_name(check), miss(check));
+    Outcome::fail(Reason::WrongResult, message)
+}
+
+/// The value beside its limit.
+fn miss(check: &Check) -> String {
     let (side, limit) = match check.min.filter(|min| check.observed < *min) {
         Some(min) => ("below", min),
         None => ("above", check.max.unwrap_or_default()),
@@ -118,17 +138,12 @@ pub fn missed(check: &Check, environment: &Environment) -> Outcome {
     let digits = (4..17).find(|digits| check.observed.rounded(*digits) != limit.rounded(*digits)).unwrap_or(17);
     let [observed, limit] =
         [check.observed, limit].map(|value| format!("{:.digits$}", Quantity { value, unit: check.unit.clone() }));
-    let (reason, source, otherwise) = match check.kind {
-        CheckKind::Budget => (Reason::BudgetMissed, "budget", ", or correct the budget"),
-        CheckKind::Floor => (Reason::BelowFloor, "default floor", ", or set a budget in its place"),
-        CheckKind::Peers => (Reason::Outlier, "peers' limit", ""),
-        CheckKind::Baseline => (Reason::Regression, "limit that its baseline sets", ""),
+    let source = match check.kind {
+        CheckKind::Budget => "budget",
+        CheckKind::Floor => "default floor",
+        CheckKind::Peers => "peers' limit",
+        CheckKind::Baseline => "limit that its baseline sets",
     };
-    let subject = check_name(check);
-    let suspects = suspects(&check.dimensions, |index| environment.gpu_name(index));
     let statistic = format!("{:?}", check.statistic).to_lowercase();
-    Outcome::fail(
-        reason,
-        format!("{subject}: {statistic} {observed} is {side} the {source} of {limit}. Examine {suspects}{otherwise}."),
-    )
+    format!("{statistic} {observed} is {side} the {source} of {limit}")
 }

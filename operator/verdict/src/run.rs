@@ -21,7 +21,10 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     let gravest =
         with(Verdict::Fail).min_by_key(|(name, outcome)| (outcome.reason.is_slowdown(), outcome.reason, *name));
     if let Some((name, first)) = gravest {
-        return Outcome::fail(first.reason, format!("{failed} of {total} nodes failed. {name}: {}", first.message));
+        let shared = shared_cause(with(Verdict::Fail).map(|(_, outcome)| outcome.reason), total);
+        let shared = shared.map(|words| format!(" {words}")).unwrap_or_default();
+        let message = format!("{failed} of {total} nodes failed.{shared} {name}: {}", first.message);
+        return Outcome::fail(first.reason, message);
     }
     if total == 0 {
         return Outcome::no_verdict(Reason::NoTargets, "no node is a target, so nothing was measured.");
@@ -41,6 +44,15 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     };
     let rest = if passed < total { format!(" {} had no verdict.{example}", total - passed) } else { String::new() };
     Outcome::pass(reason, format!("{passed} of {total} nodes passed.{caveat}{rest}"))
+}
+
+/// A sentence for when most of so many nodes fail for one reason, since nodes seldom break together.
+pub fn shared_cause(failures: impl Iterator<Item = Reason>, nodes: usize) -> Option<String> {
+    let mut counts: BTreeMap<Reason, usize> = BTreeMap::new();
+    failures.for_each(|reason| *counts.entry(reason).or_default() += 1);
+    let (reason, _) = counts.into_iter().find(|(_, count)| *count > 1 && 2 * count > nodes)?;
+    let limit = if reason.is_slowdown() { "the limit, or " } else { "" };
+    Some(format!("Most fail alike, with {reason}, so the likely cause is {limit}a change that they share."))
 }
 
 /// Whether a failed run's only trouble is measured slowdowns, which `advisory` lets through. A Fail can hide nodes
@@ -80,6 +92,16 @@ mod tests {
     #[test]
     fn any_failure_fails_the_run_with_the_gravest_reason() {
         assert_eq!(judge(&[Passed, BudgetMissed, WrongResult, PodLost], Share::Count(1)), (Verdict::Fail, WrongResult));
+    }
+
+    #[test]
+    fn a_fleet_that_fails_alike_points_away_from_its_nodes() {
+        let of = |reasons: &[Reason], nodes| shared_cause(reasons.iter().copied(), nodes);
+        assert!(of(&[BudgetMissed; 3], 5).unwrap().contains("the limit, or a change that they share"));
+        assert_eq!(
+            [of(&[BudgetMissed; 2], 4), of(&[BudgetMissed], 1), of(&[Outlier, EccErrors], 2)],
+            [None, None, None]
+        );
     }
 
     #[test]

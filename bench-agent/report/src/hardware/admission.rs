@@ -45,6 +45,14 @@ pub fn distress(policy: &Policy, environment: &Environment, capture: &Capture) -
     each.collect()
 }
 
+/// Whether speed is refused for heat or a slowdown of GPUs that nobody is using.
+pub fn is_too_hot_to_start(policy: &Policy, capture: &Capture) -> bool {
+    let chassis = policy.chassis_ceiling_celsius.and_then(|ceiling| heat(policy, capture.chassis_celsius, ceiling));
+    let of_gpus = capture.gpus.iter().flat_map(|state| [slowdowns(state), gpu_heat(policy, state)]);
+    !capture.gpus.iter().any(GpuState::is_in_use)
+        && of_gpus.chain([chassis]).flatten().any(|(weight, _)| weight == Admission::Refuse)
+}
+
 impl Admitted {
     pub fn admission(&self) -> Admission {
         self.concerns.iter().map(|(weight, _)| *weight).max().unwrap_or(Admission::Proceed)

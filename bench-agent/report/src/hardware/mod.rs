@@ -16,7 +16,7 @@ mod remarks;
 mod validity;
 mod xid;
 
-pub use admission::{Admitted, admit, distress};
+pub use admission::{Admitted, admit, distress, is_too_hot_to_start};
 pub use capture::{Capture, Counters, GpuState, Load, RecoveryAction, Slowdown};
 pub use faults::{Fault, FaultKind, faults, silence};
 pub use links::{Fabric, Link, LinkFigure, NvLinks};

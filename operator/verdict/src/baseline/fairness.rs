@@ -2,7 +2,7 @@
 
 use assay_crds::{
     benchmark_report::{Evidence, Step},
-    criteria::Factor,
+    criteria::{Baseline, Factor, Source},
     outcome::{Outcome, Reason},
 };
 use assay_report::{
@@ -14,31 +14,61 @@ use serde_json::json;
 use crate::key;
 
 const UNKNOWN: &str = "unknown";
+const AGENT: &str = "the agent's image";
 
 /// Something that must agree: the factor that may change it, its name, and its values in the order of the steps.
 type Fact = (Option<Factor>, &'static str, Vec<String>);
 
-pub fn check(factor: Option<Factor>, before: &Evidence, now: &Evidence) -> Result<(), Outcome> {
-    let (mut unchanged, mut has_changed) = (Vec::new(), false);
+/// What a schedule's baseline carries across.
+#[derive(Default)]
+pub struct Carried {
+    /// Each as a clause.
+    pub changes: Vec<String>,
+    pub has_new_agent: bool,
+}
+
+pub fn check(baseline: &Baseline, before: &Evidence, now: &Evidence) -> Result<Carried, Outcome> {
+    let factor = baseline.factor;
+    let unfair = |cause: String, excuse| {
+        Outcome::no_verdict(
+            Reason::UnfairBaseline,
+            format!("the baseline differs in {cause}. {}", advice(factor, excuse)),
+        )
+    };
+    let mut carried = Carried::default();
+    let mut unchanged = Vec::new();
+    let mut has_changed = false;
     for ((excuse, name, then), (_, _, since)) in facts(before).into_iter().zip(facts(now)) {
         let differing = (0..then.len().max(since.len())).find(|at| then.get(*at) != since.get(*at));
         let [was, is] = [&then, &since]
             .map(|values| Text::<300>::from(values.get(differing.unwrap_or(0)).map_or("none", String::as_str)));
+        let is_of_the_node = matches!(excuse, Some(Factor::DriverVersion | Factor::KernelVersion | Factor::PowerLimit));
         if factor.zip(excuse).is_some_and(|(factor, excuse)| includes(factor, excuse)) {
             // A value that was not read is no evidence of a change.
             has_changed |= differing.is_some() && !then.iter().chain(&since).any(|value| value == UNKNOWN);
-            unchanged.push(format!("{name} was {was} and is {is}"));
+            unchanged.extend((!then.is_empty()).then(|| format!("{name} was {was} and is {is}")));
+        } else if differing.is_some() && is_series(baseline) && name == AGENT {
+            carried.has_new_agent = true;
+            carried.changes.push("the agent is another".to_owned());
+        } else if differing.is_some() && is_series(baseline) && is_of_the_node {
+            carried.changes.push(format!("{name} was {was} and is {is}"));
         } else if differing.is_some() {
-            let message =
-                format!("the baseline differs in {name}: it was {was} and is {is}. {}", advice(factor, excuse));
-            return Err(Outcome::no_verdict(Reason::UnfairBaseline, message));
+            return Err(unfair(format!("{name}: it was {was} and is {is}"), excuse));
         }
     }
+    if let Some(replacement) = super::hardware::replaced_card(before, now) {
+        return Err(unfair(format!("the cards: {replacement}"), None));
+    }
     if factor.is_none() || has_changed {
-        return Ok(());
+        return Ok(carried);
     }
     let message = format!("no change of the baseline's factor shows: {}. Make the change first.", unchanged.join("; "));
     Err(Outcome::no_verdict(Reason::FactorUnchanged, message))
+}
+
+/// Whether the baseline follows the node through its life, rather than test one change.
+pub fn is_series(baseline: &Baseline) -> bool {
+    matches!(baseline.source, Source::Schedule(_)) && baseline.factor.is_none()
 }
 
 fn includes(factor: Factor, part: Factor) -> bool {
@@ -53,7 +83,7 @@ fn advice(declared: Option<Factor>, excuse: Option<Factor>) -> String {
     format!("Take a new baseline, or set factor: {factor:?} if nothing else changed.")
 }
 
-fn facts(evidence: &Evidence) -> [Fact; 14] {
+fn facts(evidence: &Evidence) -> [Fact; 15] {
     let known = |value: Option<String>| value.unwrap_or_else(|| UNKNOWN.to_owned());
     let steps = |get: &dyn Fn(&Step) -> Option<String>| evidence.steps.iter().map(|step| known(get(step))).collect();
     let gpus = |get: &dyn Fn(&Gpu) -> Option<String>| {
@@ -67,6 +97,12 @@ fn facts(evidence: &Evidence) -> [Fact; 14] {
     };
     let benchmarks = |get: &dyn Fn(&Benchmark) -> String| {
         evidence.reports().flat_map(|report| &report.plan.benchmarks).map(get).collect()
+    };
+    let images = |of_commands: bool| {
+        let is_command = |one: &Benchmark| matches!(one.kind, Kind::Command(_));
+        let own =
+            evidence.steps.iter().filter(|step| step.report.plan.benchmarks.iter().any(is_command) == of_commands);
+        own.map(|step| known(Some(step.digest().to_owned()).filter(|digest| !digest.is_empty()))).collect()
     };
     let results = evidence.reports().flat_map(|report| &report.results);
     let launches =
@@ -99,11 +135,8 @@ fn facts(evidence: &Evidence) -> [Fact; 14] {
             "the kernel version",
             steps(&|step| text(&step.report.environment.kernel_version)),
         ),
-        (
-            Some(Factor::Image),
-            "the image",
-            steps(&|step| Some(step.digest().to_owned()).filter(|digest| !digest.is_empty())),
-        ),
+        (Some(Factor::Image), AGENT, images(false)),
+        (Some(Factor::Image), "the image", images(true)),
         (Some(Factor::Env), "the variables", benchmarks(&variables)),
         (Some(Factor::Resources), "the resources", vec![json!(evidence.resources).to_string()]),
         (

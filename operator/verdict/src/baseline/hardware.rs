@@ -6,9 +6,10 @@ use assay_crds::{
     benchmark_report::Evidence,
     outcome::{Changes, Check, CheckKind, Finding, Outcome},
 };
-use assay_report::{Report, plan::Benchmark};
+use assay_report::{Gpu, Report, plan::Benchmark};
 
 use crate::{
+    change, diagnosis,
     judgement::first_of,
     links,
     validity::{validate, was_starved},
@@ -25,14 +26,31 @@ pub fn lost_links(before: &Evidence, now: &Evidence) -> Option<(Outcome, Vec<Che
     Some((first_of(failures)?, lost.iter().map(|link| link.check(CheckKind::Baseline)).collect()))
 }
 
-/// The outcome, naming the GPUs that regressed.
-pub fn with_gpus(outcome: Outcome, changes: &Changes, now: &Evidence) -> Outcome {
-    let regressed = changes.keys().filter(|(_, key)| key.finding == Finding::Regressed);
-    let gpus: BTreeSet<u16> = regressed.filter_map(|(series, _)| series.dimensions.gpu).collect();
-    let are_few = (1..=MOST_NAMED_GPUS).contains(&gpus.len());
-    let Some(report) = now.reports().next().filter(|_| are_few) else { return outcome };
-    let names: Vec<String> = gpus.into_iter().map(|index| report.environment.gpu_name(index)).collect();
-    Outcome { message: format!("{} Slower: {}.", outcome.message, names.join(", ")).into(), ..outcome }
+/// The GPUs that regressed, and what their report shows of the cause; each sentence after a space.
+pub fn diagnose(changes: &Changes, now: &Evidence) -> String {
+    let reports: Vec<&Report> = now.reports().collect();
+    let regressed = || changes.keys().filter(|(_, key)| key.finding == Finding::Regressed);
+    let standing_out = regressed().filter(|(series, key)| change::evenly_changed(changes, series, key).is_none());
+    let gpus: BTreeSet<u16> = standing_out.filter_map(|(series, _)| series.dimensions.gpu).collect();
+    let names = reports.first().filter(|_| (1..=MOST_NAMED_GPUS).contains(&gpus.len())).map(|report| {
+        let names: Vec<String> = gpus.iter().map(|index| report.environment.gpu_name(*index)).collect();
+        format!(" Slower: {}.", names.join(", "))
+    });
+    let cause = regressed().find_map(|(series, _)| {
+        diagnosis::cause(diagnosis::report_of(&reports, &series.benchmark)?, &series.benchmark, &series.dimensions)
+    });
+    let cause = cause.map(|cause| format!(" {cause}."));
+    names.into_iter().chain(cause).collect()
+}
+
+/// Whether a card has taken the place of another. One in another slot was there before, and not given to the pod.
+pub fn replaced_card(before: &Evidence, now: &Evidence) -> Option<String> {
+    let [then, since] = [before, now].map(|evidence| evidence.reports().next().map(|it| &it.environment.gpus));
+    let is_known = |gpu: &Gpu| then.is_some_and(|then| then.iter().any(|old| old.uuid == gpu.uuid));
+    since?.iter().filter(|gpu| !is_known(gpu) && gpu.mig_profile.is_none()).find_map(|gpu| {
+        let old = then?.iter().find(|old| old.index == gpu.index && old.pci_address == gpu.pci_address)?;
+        Some(format!("{gpu} has replaced {old}"))
+    })
 }
 
 pub fn was_starved_in(evidence: &Evidence, benchmark: &Benchmark) -> bool {

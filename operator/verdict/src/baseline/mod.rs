@@ -1,5 +1,6 @@
 //! A node against its own earlier result. It needs only summaries, since a stored report may have no samples.
 
+mod drift;
 mod fairness;
 mod hardware;
 #[cfg(test)]
@@ -13,6 +14,8 @@ use assay_crds::{
     outcome::{Change, ChangedSeries, Changes, Finding, Outcome, Reason, Scorecard, Verdict},
 };
 use assay_report::{Better, Dimensions, Label, Metric, Series, Statistic, Summary};
+pub use drift::series_start;
+use fairness::Carried;
 
 use crate::{
     Judgement,
@@ -44,15 +47,45 @@ pub fn judge_against_baseline(
     if let Some((failure, checks)) = before.and_then(|before| hardware::lost_links(before, now)) {
         return Judgement { outcome: failure, checks: [checks, own.checks].concat(), ..own };
     }
-    match changes(criteria, baseline, nodes, now, before, own.scorecard.as_ref()) {
-        Ok(changes) => {
-            let objection =
-                change::objection(&changes, "the baseline").map(|it| hardware::with_gpus(it, &changes, now));
-            let objection = objection.or_else(|| hardware::starved_since(before?, now));
-            own.compared(changes, objection, "")
-        }
-        Err(doubt) => own.compared(Changes::default(), Some(doubt), ""),
-    }
+    let (changes, carried) = match changes(criteria, baseline, nodes, now, before, own.scorecard.as_ref()) {
+        Ok(compared) => compared,
+        Err(doubt) => return own.compared(Changes::default(), Some(doubt), ""),
+    };
+    let is_regression = |outcome: &Outcome| outcome.reason == Reason::Regression;
+    let objection = change::objection(&changes, "the baseline");
+    let start = before.and_then(|before| before.series_start.as_ref());
+    let start = start.filter(|_| fairness::is_series(baseline) && !objection.as_ref().is_some_and(is_regression));
+    let drifted = start.and_then(|start| {
+        let changes = drift::changes(start, now, &baseline.tolerance, nodes);
+        let reference = format!("the first of its series, on {}", start.at.0.strftime("%F"));
+        change::objection(&changes, &reference).filter(is_regression).map(|objection| (changes, Some(objection)))
+    });
+    let (changes, objection) = drifted.unwrap_or((changes, objection));
+    let objection =
+        objection.map(|it| if is_regression(&it) { explained(it, baseline, &changes, &carried, now) } else { it });
+    let objection = objection.or_else(|| hardware::starved_since(before?, now));
+    let note: String = carried.changes.iter().map(|change| format!("; {change}")).collect();
+    own.compared(changes, objection, &note)
+}
+
+/// A regression, with what may have caused it and what to do.
+fn explained(
+    regression: Outcome,
+    baseline: &Baseline,
+    changes: &Changes,
+    carried: &Carried,
+    now: &Evidence,
+) -> Outcome {
+    let diagnosis = hardware::diagnose(changes, now);
+    let changed = match &carried.changes[..] {
+        [] => String::new(),
+        all => format!(" Since the last Pass, {}.", all.join(", and ")),
+    };
+    let advice = match fairness::is_series(baseline) {
+        true => "See what changed with kubectl assay history, or accept it with kubectl assay release",
+        false => "Look at what changed, or take a new baseline",
+    };
+    Outcome { message: format!("{}{diagnosis}{changed} {advice}.", regression.message).into(), ..regression }
 }
 
 fn changes(
@@ -62,13 +95,13 @@ fn changes(
     now: &Evidence,
     before: Option<&Evidence>,
     score: Option<&Scorecard>,
-) -> Result<Changes, Outcome> {
+) -> Result<(Changes, Carried), Outcome> {
     let no_baseline = |cause: &str| Outcome::no_verdict(Reason::NoBaseline, format!("take a new baseline: {cause}"));
     let before = before.filter(|before| !before.steps.is_empty());
     let before = before.ok_or_else(|| no_baseline("the baseline run has no result for this node."))?;
     let unusable = |doubt: Outcome| no_baseline(&format!("in the baseline run, {}", doubt.message));
     before.reports().flat_map(correctness::failures).next().map_or(Ok(()), |failure| Err(unusable(failure)))?;
-    fairness::check(baseline.factor, before, now)?;
+    let carried = fairness::check(baseline, before, now)?;
     let is_not_starved = |one: &Result<_, Outcome>| !one.as_ref().is_err_and(|it| it.reason == Reason::CpuStarved);
     let then: Vec<ValidResult<'_>> =
         validate_all(before.reports()).filter(is_not_starved).collect::<Result<_, _>>().map_err(unusable)?;
@@ -78,7 +111,12 @@ fn changes(
     let since: Vec<ValidResult<'_>> = validate_all(now.reports()).flatten().filter(has_baseline).collect();
     let in_doubt = validate_all(now.reports()).any(|one| one.is_err());
     let mut then = keyed(&then);
-    let since = keyed(&since);
+    let mut since = keyed(&since);
+    // Another agent may measure more, or less.
+    if carried.has_new_agent {
+        since.retain(|id, _| then.contains_key(id));
+        then.retain(|id, _| since.contains_key(id));
+    }
     let chances = nodes.max(1) * since.len();
     let mut changed = Vec::new();
     for (id, (one, series)) in since {
@@ -90,7 +128,7 @@ fn changes(
     }
     let scores = judge_node(criteria, before.reports()).scorecard.zip(score).filter(|_| !changed.is_empty());
     changed.extend(scores.map(|(then, since)| compare_score([&then, since], &baseline.tolerance)));
-    Ok(change::settle(changed))
+    Ok((change::settle(changed), carried))
 }
 
 fn keyed<'a>(valid: &[ValidResult<'a>]) -> Keyed<'a> {

@@ -126,7 +126,7 @@ fn nothing_else_may_have_changed_however_slow_the_node() {
     }
     let (before, mut now) = (evidence(|_| ()), evidence(|_| ()));
     now.steps[0].image_id = "sha256:new".into();
-    expect(&judge_by(json!({}), None, &now, Some(&before)).outcome, NoVerdict, Reason::UnfairBaseline, "the image");
+    expect(&judge_by(json!({}), None, &now, Some(&before)).outcome, NoVerdict, Reason::UnfairBaseline, "agent's image");
     now.resources = serde_json::from_value(json!({"limits": {"cpu": "1"}})).unwrap();
     expect(
         &judge_by(json!({}), Some("Image"), &now, Some(&before)).outcome,
@@ -223,7 +223,47 @@ fn a_link_that_has_become_less_fails_whatever_else_changed() {
     expect(&since_twelve(with(0, upgrade)), Fail, Reason::NvLinkDown, words);
     expect(&since_twelve(with(12, |_| ())), Pass, Reason::Passed, "");
     let another_card = with(0, |report| report["environment"]["gpus"][1]["uuid"] = json!("GPU-c"));
-    expect(&since_twelve(another_card), Pass, Reason::Passed, "");
+    expect(&since_twelve(another_card), NoVerdict, Reason::UnfairBaseline, "GPU 1 (GPU-c) has replaced GPU 1 (GPU-b)");
+}
+
+/// Each night's outcome under a schedule's baseline. A night that passes is the next one's baseline.
+fn nights(nights: &[(f64, fn(&mut Value))]) -> Vec<Outcome> {
+    let baseline = serde_json::from_value(json!({"schedule": "nightly"})).unwrap();
+    let mut before = evidence(|_| ());
+    let night = |(share, change): &(f64, fn(&mut Value))| {
+        let mut now = evidence(|report| {
+            for (gpu, speed) in [700.0, 600.0].into_iter().enumerate() {
+                let samples = [-1.0, 0.0, 1.0].map(|noise| share * speed + noise);
+                report["results"][0]["series"][gpu]["points"][0]["samples"] = json!(samples);
+            }
+            change(report);
+        });
+        let outcome = judge_against_baseline(&Criteria::default(), &baseline, 1, &now, Some(&before)).outcome;
+        if outcome.verdict == Pass {
+            now.series_start = series_start(&before);
+            before = now;
+        }
+        outcome
+    };
+    nights.iter().map(night).collect()
+}
+
+#[test]
+fn four_percent_a_night_is_found_against_the_start_of_the_series() {
+    let outcomes = nights(&[(1.0, |_| ()), (0.96, |_| ()), (0.9216, |_| ())]);
+    assert_eq!([outcomes[0].verdict, outcomes[1].verdict], [Pass; 2]);
+    let words = "on all 2 GPUs: 553 TFLOP/s against 600 TFLOP/s in the first of its series, on 2026-01-01, -7.8%";
+    expect(&outcomes[2], Fail, Reason::Regression, words);
+    assert!(!outcomes[2].message.contains("Slower"));
+}
+
+#[test]
+fn a_schedules_baseline_carries_across_the_nodes_software_and_names_the_change() {
+    expect(&nights(&[(0.88, upgrade)])[0], Fail, Reason::Regression, "the driver version was 570 and is 580");
+    expect(&nights(&[(1.0, upgrade)])[0], Pass, Reason::Passed, "the driver version was 570 and is 580");
+    let other_work = |report: &mut Value| report["plan"]["benchmarks"][0]["gemm"]["size"] = json!(64);
+    let other_card = |report: &mut Value| report["environment"]["gpus"][0]["uuid"] = json!("GPU-c");
+    assert!(nights(&[(0.88, other_work), (0.88, other_card)]).iter().all(|it| it.reason == Reason::UnfairBaseline));
 }
 
 #[test]

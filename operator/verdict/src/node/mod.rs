@@ -10,7 +10,7 @@ use assay_crds::{
     criteria::Criteria,
     outcome::{Check, Outcome, Reason},
 };
-use assay_report::{Environment, Report, Text};
+use assay_report::{Report, Text};
 pub use unjudged::needs_own_limit;
 use unjudged::unjudged;
 
@@ -45,10 +45,8 @@ pub fn judge_node<'a>(criteria: &Criteria, reports: impl IntoIterator<Item = &'a
 
     doubts.sort_by_key(|doubt| !doubt.reason.is_breakdown());
     let incomplete = !doubts.is_empty();
-    let unknown = Environment::default();
-    let environment = reports.first().map_or(&unknown, |report| &report.environment);
     let outcome = wrong
-        .or_else(|| first_of(checks.iter().filter(|it| !it.passed).map(|it| limits::missed(it, environment))))
+        .or_else(|| first_of(checks.iter().filter(|it| !it.passed).map(|it| limits::missed_speed(it, &reports))))
         .or_else(|| gated.and_then(|(least, scorecard)| score::missed(least, scorecard)))
         .or_else(|| doubts.into_iter().next())
         .or_else(|| reports.iter().find_map(|report| hardware::judge_snapshot(report)))

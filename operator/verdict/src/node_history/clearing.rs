@@ -10,7 +10,7 @@ use assay_report::{
     plan::{Benchmark, Kind},
 };
 
-use super::Measurement;
+use super::{Observation, identity};
 use crate::{
     judge_node, key,
     limits::{is_within, largest},
@@ -18,8 +18,21 @@ use crate::{
     validity::{ValidResult, validate_all, was_starved},
 };
 
+/// What it takes to clear a failure, as a clause that follows "until".
+pub fn what_clears(failure: &Failure, node: &str) -> String {
+    let release = format!("kubectl assay release {node}");
+    match &failure.cards[..] {
+        [card] if failure.held => format!("{card} is replaced, since it has failed so before, or until {release}"),
+        _ if failure.held => format!("the GPU at fault is replaced, since it has failed so before, or until {release}"),
+        _ if failure.outcome.reason.is_intermittent() => {
+            format!("kubectl assay recheck {node} passes; a routine run does not clear what comes and goes")
+        }
+        _ => format!("the node meets the same limits: try kubectl assay recheck {node}"),
+    }
+}
+
 /// It must be later, on as many GPUs and for as long, and must meet the limits that were missed.
-pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
+pub fn clears(pass: &Observation<'_>, failure: &Failure) -> bool {
     let valid: Vec<ValidResult<'_>> = validate_all(pass.reports()).flatten().collect();
     let is_repeated = |benchmark: &Benchmark| {
         let checks = || failure.checks.iter().filter(|check| *check.benchmark == benchmark.name);
@@ -30,7 +43,11 @@ pub fn clears(pass: &Measurement<'_>, failure: &Failure) -> bool {
         alike.any(|again| checks().all(|check| meets(again, check)))
             || (checks().next().is_none() && pass.reports().any(only_ran))
     };
+    let cards = pass.cards();
+    let are_replaced = !failure.cards.is_empty() && !failure.cards.iter().any(|card| identity::has(&cards, card));
+    let comes_and_goes = failure.outcome.reason.is_intermittent() && !are_replaced;
     pass.origin.at > failure.origin.at
+        && !(comes_and_goes && (failure.held || pass.is_routine))
         && pass.gpus() >= failure.gpus
         && pass.plan.sampling.duration >= failure.duration
         && failure.benchmarks.iter().all(is_repeated)
@@ -49,7 +66,7 @@ fn test(benchmark: &Benchmark) -> Kind {
 
 /// A link that was less than its peers' or its own past passes by itself, so its limit must be looked at again. A link
 /// that the run declares is as its user wants it.
-fn has_link_again(pass: &Measurement<'_>, check: &Check) -> bool {
+fn has_link_again(pass: &Observation<'_>, check: &Check) -> bool {
     let Some((gpu, figure)) = check.dimensions.gpu.zip(links::figure_of(check)) else { return true };
     let value = links::figures(pass.reports()).get(&(gpu, figure)).map(|(_, value)| Finite::from(u32::from(*value)));
     links::is_declared(&pass.plan.hardware, figure) || value.is_some_and(|value| is_within(value, [check.min, None]))
@@ -72,7 +89,7 @@ fn observe(again: &ValidResult<'_>, check: &Check) -> Option<Finite> {
     }
 }
 
-fn reaches(pass: &Measurement<'_>, scoring: &Scoring) -> bool {
+fn reaches(pass: &Observation<'_>, scoring: &Scoring) -> bool {
     let criteria = Criteria { scoring: Some(scoring.clone()), ..Criteria::default() };
     judge_node(&criteria, pass.reports()).scorecard.is_some_and(|card| Some(card.total) >= scoring.min_score)
 }

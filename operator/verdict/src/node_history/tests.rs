@@ -46,8 +46,12 @@ fn record(
         steps: vec![step],
         ..Evidence::default()
     };
-    let measurement = Measurement {
-        node_uid: "u",
+    let observation = Observation {
+        node: Node { name: "n", uid: "u", ..Node::default() },
+        settings: RunSettings::default(),
+        is_routine: false,
+        is_breakdown: false,
+        relatives: &[],
         origin: serde_json::from_value(origin).unwrap(),
         outcome: &judged.outcome,
         figures: &judged.figures,
@@ -55,7 +59,7 @@ fn record(
         scoring: criteria.scoring.as_ref(),
         evidence: Some(&evidence),
     };
-    record_measurement(previous.cloned(), &measurement)
+    super::record(previous.cloned(), &observation)
 }
 
 fn at_650(report: &mut Value) {
@@ -67,7 +71,7 @@ fn a_laxer_budget_does_not_clear_a_failure_and_meeting_its_limit_does() {
     let failed = after(None, 1, 650, |_| ());
     let lax = after(Some(&failed), 2, 100, |_| ());
     assert_eq!(
-        (lax.outcome.verdict, lax.outcome.reason, &*lax.latest.run),
+        (lax.outcome.verdict, lax.outcome.reason, &*lax.latest.as_ref().unwrap().run),
         (Verdict::Fail, Reason::BudgetMissed, "r2")
     );
     assert!(lax.outcome.message.contains("run r1 stands"), "{}", lax.outcome.message);
@@ -116,11 +120,9 @@ fn a_repeated_failure_keeps_its_strictest_limit() {
 }
 
 #[test]
-fn a_failure_that_arrives_late_still_counts_and_a_new_node_inherits_none() {
+fn a_failure_that_arrives_late_still_counts() {
     let late = after(Some(&after(None, 9, 100, |_| ())), 1, 650, |_| ());
-    assert_eq!((late.outcome.verdict, &*late.latest.run), (Verdict::Fail, "r9"));
-    let replaced = NodeHealth { node_uid: "another".into(), ..late };
-    assert_eq!(after(Some(&replaced), 10, 100, |_| ()).outcome.verdict, Verdict::Pass);
+    assert_eq!((late.outcome.verdict, &*late.latest.as_ref().unwrap().run), (Verdict::Fail, "r9"));
 }
 
 #[test]

@@ -22,12 +22,13 @@ mod tests;
 use std::collections::BTreeMap;
 
 use assay_crds::criteria::Outliers;
-use assay_report::{Dimensions, Label, Report};
+use assay_report::{Label, Report};
+pub(crate) use position::Position;
 pub(crate) use speeds::figure;
 pub use standing::Standing;
 
 use crate::{
-    correctness, key,
+    correctness, diagnosis,
     node::needs_own_limit,
     validity::{ValidResult, validate_all},
 };
@@ -47,6 +48,8 @@ struct Node {
     /// The benchmarks that must each be held against something before it can pass.
     needs_limit: Box<[Label]>,
     pairs: pairs::BestPairs,
+    /// What would explain it if a benchmark were slow on a GPU. A healthy node has few.
+    causes: Box<[(Label, Option<u16>, Box<str>)]>,
 }
 
 impl Node {
@@ -55,8 +58,8 @@ impl Node {
         known.map_or_else(|| format!("GPU {index}"), |(_, name)| name.to_string())
     }
 
-    fn suspects(&self, dimensions: &Dimensions) -> String {
-        key::suspects(dimensions, |index| self.gpu_name(index))
+    fn cause(&self, benchmark: &Label, gpu: Option<u16>) -> Option<&str> {
+        self.causes.iter().find(|(name, own, _)| name == benchmark && *own == gpu).map(|(.., cause)| &**cause)
     }
 }
 
@@ -78,6 +81,7 @@ impl PeerGroups {
             gpu_names: gpus.map(|gpu| (gpu.index, gpu.to_string().into())).collect(),
             needs_limit: needs_limit.map(|result| result.benchmark.name.as_str().into()).collect(),
             pairs: pairs::BestPairs::of(&speeds),
+            causes: speeds.iter().flat_map(causes).collect(),
         });
     }
 
@@ -93,6 +97,18 @@ impl PeerGroups {
         });
         each.collect()
     }
+}
+
+fn causes(result: &ValidResult<'_>) -> Vec<(Label, Option<u16>, Box<str>)> {
+    let name = result.benchmark.name.as_str();
+    let mut first_of_each_gpu = BTreeMap::new();
+    for series in result.series {
+        first_of_each_gpu.entry(series.dimensions.gpu).or_insert(&series.dimensions);
+    }
+    let each = first_of_each_gpu.into_iter().filter_map(|(gpu, dimensions)| {
+        Some((name.into(), gpu, diagnosis::cause(result.report, name, dimensions)?.into()))
+    });
+    each.collect()
 }
 
 /// Gives each distinct description a number, so that it is kept once.

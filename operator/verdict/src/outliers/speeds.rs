@@ -17,6 +17,7 @@ use super::{
     sweeps::Sweeps,
 };
 use crate::{
+    diagnosis::{self, Diagnosis},
     key::{self, check_name},
     statistics::median,
     validity::ValidResult,
@@ -124,15 +125,28 @@ impl Speeds {
                 let standing = &mut standings[behind.who.node as usize];
                 let (check, lag) = describe(&key.dimensions, size, peers, &behind);
                 match power.of(behind.who).filter(|limit| peers.needs_power && limit.explains(&behind)) {
-                    Some(limit) if fails => standing.doubt(limit.doubt(node, &format!("{lag}. "))),
+                    Some(limit) if fails => {
+                        standing.doubt(limit.doubt(node, &format!("{}: {lag}. ", check_name(&check))))
+                    }
                     _ => {
-                        let message = format!("{lag}. Examine {}.", node.suspects(&check.dimensions));
+                        let Diagnosis { subject, cause, suspects } = diagnose(node, &check, values, &behind);
+                        let message = format!("{subject}: {lag}. {cause}. Examine {suspects}.");
                         standing.miss(fails, check, Outcome::fail(Reason::Outlier, message), behind.distance());
                     }
                 }
             }
         }
     }
+}
+
+/// `values` are in the order of the nodes.
+fn diagnose(node: &Node, check: &Check, values: &[Value], behind: &Behind) -> Diagnosis {
+    let own = &values[values.partition_point(|one| one.node < behind.who.node)..];
+    let own = own.iter().take_while(|one| one.node == behind.who.node);
+    // A cliff in a sweep is behind at a size that these values are not of.
+    let is_among = check.dimensions.peer.is_none() && own.clone().any(|one| one.value == behind.who.value);
+    let alike = diagnosis::count_if_even(own.map(|one| one.value)).filter(|_| is_among && behind.who.gpu.is_some());
+    Diagnosis::new(check, alike, node.cause(&check.benchmark, check.dimensions.gpu), |index| node.gpu_name(index))
 }
 
 /// The groups of unnamed GPUs in which half of the nodes or more are behind, which is what several models look like.
@@ -226,8 +240,7 @@ fn describe(dimensions: &Dimensions, size: Option<u64>, peers: &Peers, behind: &
     let [own, theirs] = [behind.who.value, behind.peers]
         .map(|value| Quantity { value: Finite::new(value).unwrap_or_default(), unit: check.unit.clone() });
     let lag = format!(
-        "{}: {own:.4} is {:.1}% worse than the median of its {} peers, {theirs:.4}; the limit is {}%",
-        check_name(&check),
+        "{own:.4} is {:.1}% worse than the median of its {} peers, {theirs:.4}; the limit is {}%",
         100.0 * behind.distance(),
         behind.others,
         (behind.allowed * 1e6).round() / 1e4,

@@ -77,6 +77,10 @@ fn judge(
         Verdict::Fail if derived.is_some() => {
             Outcome::no_verdict(Reason::TooNoisy, format!("the reference differs from itself: {}", objection.message))
         }
+        Verdict::Fail => Outcome {
+            message: format!("{} Look at what changed, or accept it.", objection.message).into(),
+            ..objection
+        },
         _ => objection,
     });
     let mut judgement = judge_node(criteria, &candidate).compared(changes, objection, note);
