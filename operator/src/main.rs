@@ -23,7 +23,8 @@ use settings::Settings;
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> anyhow::Result<()> {
-    let settings = Settings::parse();
+    let mut settings = Settings::parse();
+    settings.node_actions = settings.node_actions.with_taint_key(settings.runs.node_actions_taint_key.clone())?;
     settings.logging.install();
     let (operator, election) =
         Operator::connect(settings.leadership.clone(), &settings.runs.trusted_namespaces).await?;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{
-    cache::{NodeView, ReportView},
+    cache::{NodeView, ReportView, VerdictView},
     runtime::cache::View,
 };
 
@@ -38,6 +38,23 @@ pub fn report(node: &str, mut record: Value) -> Arc<ReportView> {
     record["run"] = json!("r");
     record["node"] = json!(node);
     Arc::new(ReportView::of(serde_json::from_str(&record.to_string()).unwrap()))
+}
+
+/// The view of a node's NodeVerdict for this reason, measured at second 0, with `fields` in place of its own.
+pub fn verdict(node: &str, reason: &str, fields: Value) -> Arc<VerdictView> {
+    let verdict = match reason {
+        "Passed" => "Pass",
+        "Released" => "NoVerdict",
+        _ => "Fail",
+    };
+    let mut stored = json!({
+        "metadata": {"name": node},
+        "nodeUid": node,
+        "outcome": {"verdict": verdict, "reason": reason, "message": "why"},
+        "latest": {"namespace": "n", "run": "r", "report": "r", "at": at(0)},
+    });
+    fields.as_object().unwrap().iter().for_each(|(name, value)| stored[name] = value.clone());
+    Arc::new(VerdictView::of(serde_json::from_value(stored).unwrap()))
 }
 
 /// The record of a node that had one attempt and got this verdict.

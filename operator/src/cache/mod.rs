@@ -2,6 +2,7 @@
 //! One set serves every controller.
 
 mod figures;
+mod gpu_pod;
 mod labels;
 mod node;
 mod pod;
@@ -9,9 +10,10 @@ mod report;
 mod run;
 mod verdict;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use assay_crds::{BenchmarkRun, names};
+pub use gpu_pod::{Demand, GpuPod};
 use kube::{
     Resource, ResourceExt,
     runtime::{reflector::ObjectRef, watcher::Config},
@@ -20,7 +22,7 @@ pub use node::NodeView;
 pub use pod::{AgentPod, FinishedStep, PodState, occupying, step_name};
 pub use report::{ReportView, UnopenedReport};
 pub use run::RunView;
-pub use verdict::VerdictView;
+pub use verdict::{StoredVerdict, VerdictView};
 
 use crate::runtime::{
     Operator,
@@ -46,7 +48,7 @@ impl Caches {
             // The API server holds a page whole, and a report can take 256 KiB.
             reports: Cache::watching(operator, Config::default().page_size(100)),
             runs: Cache::watching(operator, Config::default().page_size(100)),
-            verdicts: Cache::watching(operator, Config::default()),
+            verdicts: Cache::watching(operator, Config::default().page_size(100)),
             namespace: operator.namespace.as_str().into(),
         }
     }
@@ -63,7 +65,17 @@ impl Caches {
 
     /// The node's recorded verdict, unless that is of an earlier node of the same name.
     pub fn verdict(&self, node: &NodeView) -> Option<Arc<VerdictView>> {
-        self.verdicts.get(&self.namespace, &node.name).filter(|verdict| verdict.node_uid == node.uid)
+        self.verdict_named(&node.name).filter(|verdict| verdict.node_uid == node.uid)
+    }
+
+    /// The record under this name, whichever node it is of.
+    pub fn verdict_named(&self, name: &str) -> Option<Arc<VerdictView>> {
+        self.verdicts.get(&self.namespace, name)
+    }
+
+    /// Every record, with those of nodes that are gone.
+    pub fn all_verdicts(&self) -> BTreeMap<String, Arc<VerdictView>> {
+        self.verdicts.group(&self.namespace)
     }
 
     pub fn node(&self, name: &str) -> Option<Arc<NodeView>> {

@@ -1,5 +1,7 @@
 //! What the operator keeps of a node.
 
+use assay_crds::node_verdict::FAILED_CONDITION;
+use assay_verdict::node_history;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Node, Taint};
 
@@ -17,6 +19,7 @@ pub struct NodeView {
     pub uid: String,
     pub created_at: Timestamp,
     pub boot_id: Option<String>,
+    pub system_uuid: Option<Box<str>>,
     pub labels: Labels,
     pub taints: Box<[Taint]>,
     pub cordoned: bool,
@@ -26,6 +29,8 @@ pub struct NodeView {
     /// Its allocatable processors, in whole cores.
     pub cores: u16,
     pub gpus: Gpus,
+    /// The status and the reason of the operator's own condition.
+    pub condition: Option<Box<(String, String)>>,
 }
 
 impl View for NodeView {
@@ -43,7 +48,11 @@ impl View for NodeView {
         let labels = node.metadata.labels.unwrap_or_default();
         let created_at = node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default();
         let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready");
+        let own = status.conditions.iter().flatten().find(|condition| condition.type_ == FAILED_CONDITION);
+        let system_uuid = status.node_info.as_ref().map(|info| info.system_uuid.as_str());
         Self {
+            condition: own.map(|own| Box::new((own.status.clone(), own.reason.clone().unwrap_or_default()))),
+            system_uuid: system_uuid.filter(|uuid| !uuid.is_empty()).map(Into::into),
             name: node.metadata.name.unwrap_or_default(),
             uid: node.metadata.uid.unwrap_or_default(),
             created_at,
@@ -62,6 +71,18 @@ impl View for NodeView {
 
     fn group(&self) -> &str {
         GROUP
+    }
+}
+
+impl NodeView {
+    pub fn identity(&self) -> node_history::Node<'_> {
+        let system_uuid = self.system_uuid.as_deref();
+        node_history::Node { name: &self.name, uid: &self.uid, system_uuid, boot_id: self.boot_id.as_deref() }
+    }
+
+    /// The model of its GPUs, where feature discovery gives it.
+    pub fn gpu_product(&self) -> Option<&str> {
+        self.labels.get("nvidia.com/gpu.product")
     }
 }
 

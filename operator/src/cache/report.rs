@@ -2,7 +2,7 @@
 
 use assay_crds::{
     BenchmarkReport,
-    benchmark_report::{Attempt, NodeRecord, Wait},
+    benchmark_report::{Attempt, Breakdown, NodeRecord, Wait},
     outcome::{Check, Figure, Outcome, Reason, Verdict},
 };
 use assay_report::{Backend, Label, Text};
@@ -31,6 +31,7 @@ pub struct UnopenedReport {
     incomplete: bool,
     #[serde(default)]
     starts_baseline: bool,
+    breakdown: Option<Breakdown>,
     #[serde(default)]
     waits: Vec<Wait>,
     #[serde(default)]
@@ -84,6 +85,7 @@ impl View for ReportView {
                 backend: report.backend,
                 incomplete: report.incomplete,
                 starts_baseline: report.starts_baseline,
+                breakdown: report.breakdown,
                 waits: report.waits,
                 attempts: report.attempts,
                 figures: Vec::new(),
@@ -120,6 +122,12 @@ impl ReportView {
         self.record.outcome.as_ref().is_some_and(|outcome| {
             outcome.verdict == Verdict::Pass || (self.record.starts_baseline && outcome.reason == Reason::NothingJudged)
         })
+    }
+
+    /// Whether its last attempt had all the node's GPUs to itself, and the CPU did not stand in.
+    pub fn is_of_whole_node(&self) -> bool {
+        self.record.attempts.last().is_some_and(|last| last.whole_node)
+            && self.record.backend != Some(Backend::Fallback)
     }
 
     /// Whether its outcome is of this node, and not of an earlier one of the same name.

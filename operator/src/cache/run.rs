@@ -2,9 +2,10 @@
 
 use assay_crds::{
     BenchmarkRun,
-    benchmark_run::{Counts, Phase},
-    benchmark_schedule::LastRun,
+    benchmark_run::{Counts, NodeChoice, Phase},
+    benchmark_schedule::{LastRun, Trigger},
     criteria::Source,
+    names,
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -25,6 +26,11 @@ pub struct RunView {
     pub created_at: Timestamp,
     /// The name and UID of the schedule that made it.
     pub schedule: Option<(String, String)>,
+    /// What made it, if a schedule did.
+    pub trigger: Option<Trigger>,
+    /// The node of a run that the idle trigger made.
+    pub idle_node: Option<String>,
+    pub records_node_verdicts: bool,
     pub phase: Phase,
     pub cancelled: bool,
     pub deleting: bool,
@@ -48,7 +54,15 @@ impl View for RunView {
             let finished_at = status.finished_at.clone()?;
             Some(LastRun { name: run.name_any().into(), verdict: status.verdict?, reason: status.reason?, finished_at })
         };
+        let trigger = Self::trigger_of(&run);
+        let idle_node = match &run.spec.nodes.choice {
+            NodeChoice::Names(names) if trigger == Some(Trigger::NodeIdle) => names.first().cloned(),
+            _ => None,
+        };
         Self {
+            trigger,
+            idle_node,
+            records_node_verdicts: run.spec.record_node_verdict,
             children: Owner::group_of(&run),
             schedule: schedule.map(|owner| (owner.name.clone(), owner.uid.clone())),
             phase: status.phase,
@@ -77,6 +91,11 @@ impl RunView {
             created_at: run.creation_timestamp().map(|time| time.0).unwrap_or_default(),
             ..Self::default()
         }
+    }
+
+    pub fn trigger_of(run: &BenchmarkRun) -> Option<Trigger> {
+        let is_scheduled = run.owner_references().iter().any(|owner| owner.kind == "BenchmarkSchedule");
+        is_scheduled.then(|| Trigger::of_label(run.labels().get(names::TRIGGER_LABEL)))
     }
 
     pub fn is_from(&self, source: &Source) -> bool {

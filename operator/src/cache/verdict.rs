@@ -5,26 +5,41 @@ use assay_crds::{
     node_verdict::Origin,
     outcome::{Figure, Outcome, Reason, Verdict},
 };
+use assay_report::{Label, Text};
+use assay_verdict::node_history::BREAKDOWN_MEMORY;
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde::Deserialize;
 
-use crate::runtime::cache::View;
+use crate::runtime::{cache::View, read::Keep};
 
-/// A NodeVerdict without what it takes to clear its failures. Those may name a benchmark of a later release, and a node
-/// whose verdict could not be read would lose its taint.
+/// A NodeVerdict without its history, and without what it takes to clear its failures. Those may name a benchmark of a
+/// later release, and a node whose verdict could not be read would lose its taint.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = NodeVerdict)]
 #[serde(rename_all = "camelCase")]
 pub struct StoredVerdict {
     metadata: ObjectMeta,
     node_uid: String,
+    system_uuid: Option<Box<str>>,
+    node_deleted_at: Option<Timestamp>,
     outcome: Outcome,
-    latest: Origin,
+    latest: Option<Origin>,
     #[serde(default)]
     figures: Vec<Figure>,
     #[serde(default)]
     failures: Vec<Failure>,
+    doubt: Option<Failure>,
+    #[serde(default)]
+    breakdowns: Box<[Timestamp]>,
+    #[serde(default)]
+    incidents: Vec<serde_json::Value>,
+    #[serde(default)]
+    completed_plans: Box<[Text<16>]>,
+    recorded_since: Option<Timestamp>,
+    released_at: Option<Timestamp>,
+    #[serde(default)]
+    machine: Machine,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -32,46 +47,84 @@ struct Failure {
     origin: Origin,
 }
 
-impl From<NodeVerdict> for StoredVerdict {
-    fn from(NodeVerdict { metadata, spec }: NodeVerdict) -> Self {
-        let failures = spec.failures.into_iter().map(|failure| Failure { origin: failure.origin }).collect();
-        let node_uid = spec.node_uid.to_string();
-        Self { metadata, node_uid, outcome: spec.outcome, latest: spec.latest, figures: spec.figures, failures }
-    }
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Machine {
+    cards: Vec<Card>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Card {
+    uuid: Label,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct VerdictView {
     pub namespace: String,
+    pub node: String,
     pub node_uid: String,
-    /// Pass or Fail.
+    pub system_uuid: Option<Box<str>>,
+    pub node_deleted_at: Option<Timestamp>,
+    /// By its Node, which would take it along.
+    pub is_owned: bool,
     pub verdict: Verdict,
     pub reason: Reason,
-    pub measured_at: Timestamp,
+    /// Empty for a Pass.
+    pub message: Text,
+    /// When it last reached Pass or Fail.
+    pub measured_at: Option<Timestamp>,
     pub figures: Vec<Figure>,
     /// The namespace and name of each run that it rests on.
     pub cited: Vec<(String, String)>,
+    pub breakdowns: Box<[Timestamp]>,
+    pub completed_plans: Box<[Text<16>]>,
+    pub recorded_since: Option<Timestamp>,
+    pub released_at: Option<Timestamp>,
+    /// The UUIDs of its GPUs.
+    pub cards: Box<[Label]>,
+    /// Whether it holds anything against its hardware.
+    pub has_faults: bool,
 }
 
 impl View for VerdictView {
     type Source = StoredVerdict;
 
+    const FIELDS: Keep = Keep::Only(&[("metadata", Keep::METADATA), ("history", Keep::Nothing), ("*", Keep::All)]);
+
     fn of(health: StoredVerdict) -> Self {
-        let namespace = health.namespace().unwrap_or_default();
-        let origins = health.failures.iter().map(|failure| &failure.origin).chain([&health.latest]);
+        let origins = health.failures.iter().chain(&health.doubt).map(|failure| &failure.origin).chain(&health.latest);
+        let Outcome { verdict, reason, .. } = health.outcome;
         Self {
-            namespace,
-            node_uid: health.node_uid,
-            verdict: health.outcome.verdict,
-            reason: health.outcome.reason,
-            measured_at: health.latest.at.0,
+            namespace: health.namespace().unwrap_or_default(),
+            node: health.name_any(),
+            is_owned: health.owner_references().iter().any(|owner| owner.kind == "Node"),
             cited: origins.map(|origin| (origin.namespace.to_string(), origin.run.to_string())).collect(),
+            measured_at: health.latest.as_ref().map(|latest| latest.at.0),
+            has_faults: verdict == Verdict::Fail || !health.incidents.is_empty() || !health.breakdowns.is_empty(),
+            node_uid: health.node_uid,
+            system_uuid: health.system_uuid,
+            node_deleted_at: health.node_deleted_at,
+            verdict,
+            reason,
+            message: if verdict == Verdict::Pass { Text::default() } else { health.outcome.message },
             figures: health.figures,
+            breakdowns: health.breakdowns,
+            completed_plans: health.completed_plans,
+            recorded_since: health.recorded_since,
+            released_at: health.released_at,
+            cards: health.machine.cards.into_iter().map(|card| card.uuid).collect(),
         }
     }
 
     fn group(&self) -> &str {
         &self.namespace
+    }
+}
+
+impl VerdictView {
+    /// Whether a breakdown at this time is a repeat.
+    pub fn broke_down_before(&self, at: Timestamp) -> bool {
+        self.breakdowns.iter().any(|earlier| *earlier < at && at.duration_since(*earlier) < BREAKDOWN_MEMORY)
     }
 }
 

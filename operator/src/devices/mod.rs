@@ -39,6 +39,11 @@ impl Gpus {
         gpus.map(|resource| u32::from(resource.allocatable)).sum()
     }
 
+    /// Whether pods can have no GPU of any make here.
+    pub fn are_none_offered(&self) -> bool {
+        !self.resources.iter().any(|resource| resource.allocatable > 0 && vendor::is_gpu(&resource.name))
+    }
+
     /// Whether the node has, or should have, this resource. One whose device plugin died still counts.
     pub fn should_offer(&self, resource: &str) -> bool {
         let is_announced =

@@ -1,6 +1,6 @@
 //! How many GPUs pods hold on each node.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec};
 use kube::{Api, Client, api::ListParams};
@@ -11,7 +11,7 @@ use crate::runtime::{
     read::{self, Keep},
 };
 
-const LIMITS: Keep = Keep::Only(&[("name", Keep::All), ("resources", Keep::Only(&[("limits", Keep::All)]))]);
+pub const LIMITS: Keep = Keep::Only(&[("name", Keep::All), ("resources", Keep::Only(&[("limits", Keep::All)]))]);
 const FIELDS: Keep = Keep::Only(&[
     ("metadata", Keep::Only(&[("uid", Keep::All)])),
     ("spec", Keep::Only(&[("nodeName", Keep::All), ("initContainers", LIMITS), ("containers", LIMITS)])),
@@ -31,6 +31,14 @@ pub async fn list(client: &Client, resource: &str, leaving: &HashSet<String>) ->
     };
     read::each(&Api::<Pod>::all(client.clone()), on_a_node.limit(250), FIELDS, add).await?;
     Ok(held)
+}
+
+/// How many the pod asks for of each resource that a device plugin may offer.
+pub fn extended_resources(pod: &PodSpec) -> impl Iterator<Item = (String, u32)> {
+    let containers = pod.init_containers.iter().flatten().chain(&pod.containers);
+    let limits = containers.filter_map(|container| container.resources.as_ref()?.limits.as_ref());
+    let names: BTreeSet<&String> = limits.flat_map(|limits| limits.keys()).filter(|name| name.contains('/')).collect();
+    names.into_iter().map(|name| (name.clone(), held_by(pod, name))).filter(|(_, count)| *count > 0)
 }
 
 fn held_by(pod: &PodSpec, resource: &str) -> u32 {

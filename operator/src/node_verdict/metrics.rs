@@ -3,6 +3,7 @@
 use std::{cmp::Reverse, fmt, sync::Arc};
 
 use assay_crds::outcome::Verdict;
+use jiff::{SignedDuration, Timestamp};
 use prometheus_client::{
     collector,
     encoding::{DescriptorEncoder, EncodeMetric},
@@ -10,12 +11,14 @@ use prometheus_client::{
 };
 
 use super::{Settings, marks, subjects};
-use crate::cache::{Caches, RunView};
+use crate::{
+    cache::{Caches, RunView},
+    runtime::gauge,
+};
 
 /// Of a namespace that is not trusted. Each is seven lines of the page that all share.
 const MAX_RUNS: usize = 200;
-
-type Sample = (Vec<(&'static str, String)>, f64);
+const RECENT: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 pub struct Collector {
     pub caches: Caches,
@@ -38,7 +41,7 @@ impl collector::Collector for Collector {
 
 impl Collector {
     fn encode_nodes(&self, encoder: &mut DescriptorEncoder<'_>) -> fmt::Result {
-        let subjects = subjects(&self.caches);
+        let subjects = subjects(&self.caches, &self.settings);
         let recorded =
             || subjects.iter().filter_map(|(node, verdict)| Some((("node", node.name.clone()), verdict.as_ref()?)));
 
@@ -49,8 +52,13 @@ impl Collector {
             (vec![("node", node.name.clone()), ("verdict", verdict.to_string()), ("reason", reason)], 1.0)
         });
         gauge(encoder, "node_verdict", "Each GPU node's recorded verdict; NoVerdict if it has none", verdicts)?;
-        let times = recorded().map(|(node, verdict)| (vec![node], verdict.measured_at.as_second() as f64));
+        let times =
+            recorded().filter_map(|(node, verdict)| Some((vec![node], verdict.measured_at?.as_second() as f64)));
         gauge(encoder, "node_measured_timestamp_seconds", "When the node last reached Pass or Fail", times)?;
+        let since = Timestamp::now() - RECENT;
+        let breakdowns = recorded()
+            .map(|(node, verdict)| (vec![node], verdict.breakdowns.iter().filter(|at| **at > since).count() as f64));
+        gauge(encoder, "node_breakdowns", "How often the node broke down in the last seven days", breakdowns)?;
         let figures = recorded().flat_map(|(node, verdict)| {
             verdict.figures.iter().map(move |figure| {
                 let metric = &figure.metric;
@@ -68,9 +76,10 @@ impl Collector {
             })
         });
         gauge(encoder, "node_figure", "The worst GPU's median in the node's latest measurement", figures)?;
-        let tainted =
-            subjects.iter().map(|(node, _)| (vec![("node", node.name.clone())], marks::Marks::of(node).tainted.into()));
-        gauge(encoder, "node_tainted", "Whether the node has the taint gpuassay.dev/verdict", tainted)?;
+        let tainted = subjects.iter().map(|(node, _)| {
+            (vec![("node", node.name.clone())], marks::Marks::of(node, &self.settings).tainted.into())
+        });
+        gauge(encoder, "node_tainted", "Whether the node has the taint of a failed node", tainted)?;
         let help = "Failed nodes that the cap leaves unmarked";
         let withheld = ConstGauge::new(marks::decide(&self.settings, &subjects).withheld as f64);
         withheld.encode(encoder.encode_descriptor("node_actions_withheld", help, None, MetricType::Gauge)?)
@@ -116,23 +125,8 @@ fn newest(mut runs: Vec<Arc<RunView>>, trusted_namespaces: &[String]) -> Vec<Arc
     runs.chunk_by(|a, b| a.namespace == b.namespace).flat_map(|own| own.iter().take(limit(&own[0]))).cloned().collect()
 }
 
-fn gauge(
-    encoder: &mut DescriptorEncoder<'_>,
-    name: &str,
-    help: &str,
-    samples: impl Iterator<Item = Sample>,
-) -> fmt::Result {
-    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
-    for (labels, value) in samples {
-        ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
 
     #[test]

@@ -1,21 +1,27 @@
-//! Recorded verdicts, and what follows from them: the nodes' label and taint, and metrics.
+//! Recorded verdicts, and what follows from them.
+//!
+//! ```text
+//! record (runs) ──┐                          ┌─ marks ── actions ──> the node's label, taints and condition
+//! release ────────┼─ store ──> NodeVerdict ──┤
+//! upkeep (nodes) ─┘                          └─ metrics
+//! ```
 
+mod actions;
 mod marks;
 mod metrics;
 pub mod record;
+mod release;
+mod store;
+mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
 use assay_crds::{Share, node_verdict::VERDICT_KEY};
-use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{Node, Taint};
-use kube::{Api, api::Patch};
 use marks::Marks;
-use serde_json::json;
 
 use crate::{
     cache::{Caches, NodeView, VerdictView},
-    runtime::{Error, Operator, write},
+    runtime::Operator,
 };
 
 const RETRY: Duration = Duration::from_secs(10);
@@ -30,6 +36,15 @@ pub struct Settings {
     /// The most GPU nodes that are marked as failed at a time: a count or a percentage.
     #[arg(long, value_name = "SHARE", default_value = "10%")]
     node_actions_max_failed: Share,
+    /// Also gives each node with a recorded verdict the condition GPUAssayFailed.
+    #[arg(long)]
+    node_actions_condition: bool,
+    /// The key of a taint to lift from each node whose recorded verdict is Pass. May be repeated.
+    #[arg(long = "node-actions-remove-taint", value_name = "KEY", value_parser = own_taint_key)]
+    node_actions_remove_taints: Vec<String>,
+    /// Its flag is among those of runs, whose pods tolerate it.
+    #[arg(skip)]
+    taint_key: Option<String>,
 }
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
@@ -42,9 +57,40 @@ enum NodeActions {
 /// A GPU node with its recorded verdict, if it has one.
 type Subject = (Arc<NodeView>, Option<Arc<VerdictView>>);
 
-/// One loop for the whole fleet rather than one for each node, since the cap is the fleet's.
+impl Settings {
+    /// The settings with the failure taint's key, or why they contradict each other.
+    pub fn with_taint_key(self, taint_key: Option<String>) -> anyhow::Result<Self> {
+        let settings = Self { taint_key, ..self };
+        let lifted = &settings.node_actions_remove_taints;
+        anyhow::ensure!(
+            settings.node_actions != NodeActions::Off || (lifted.is_empty() && !settings.node_actions_condition),
+            "--node-actions-remove-taint and --node-actions-condition need --node-actions label or taint"
+        );
+        anyhow::ensure!(
+            lifted.iter().all(|key| key != settings.taint_key() && key != VERDICT_KEY),
+            "--node-actions-remove-taint names the taint of failed nodes; give acceptance a key of its own"
+        );
+        Ok(settings)
+    }
+
+    fn taint_key(&self) -> &str {
+        self.taint_key.as_deref().unwrap_or(VERDICT_KEY)
+    }
+}
+
+/// A key that the operator may take off nodes. Those of Kubernetes and of the GPU Operator mean something else.
+pub fn own_taint_key(key: &str) -> Result<String, String> {
+    if key.is_empty() || key.contains([' ', '=', ':']) {
+        return Err("give the taint's key alone, such as example.com/unverified".to_owned());
+    }
+    if key == "nvidia.com/gpu" || key.starts_with("node.kubernetes.io/") {
+        return Err(format!("{key} is not the operator's to remove; choose a key of your own"));
+    }
+    Ok(key.to_owned())
+}
+
 pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
-    let act = async {
+    let follow = async {
         caches.listed().await;
         let collector = metrics::Collector {
             caches: caches.clone(),
@@ -52,55 +98,20 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
             trusted_namespaces: Arc::clone(&operator.trusted_namespaces),
         };
         operator.metrics.register(|registry| registry.register_collector(Box::new(collector)));
-        if settings.node_actions == NodeActions::Off {
-            return std::future::pending().await;
-        }
-        let mut changes =
-            stream::select(caches.nodes.changes().map(drop), caches.verdicts.changes().map(drop)).ready_chunks(4096);
-        loop {
-            let mut is_settled = true;
-            for (node, marks) in marks::decide(&settings, &subjects(&caches)).changes {
-                if let Err(error) = mark(&operator, &caches, &node, marks).await {
-                    tracing::warn!(node = node.name, %error, "cannot label or taint the node");
-                    is_settled = false;
-                    // The changes that follow may count on the room under the cap that this one would have made.
-                    if marks.frees(&node) {
-                        break;
-                    }
-                }
+        let act = async {
+            if settings.node_actions != NodeActions::Off {
+                actions::run(&operator, &caches, &settings).await;
             }
-            tokio::select! { _ = changes.next() => {}, () = tokio::time::sleep(RETRY), if !is_settled => {} }
-        }
+        };
+        tokio::join!(upkeep::run(&operator, &caches), act)
     };
-    tokio::select! { () = act => {}, () = operator.shutdown.requested() => {} }
+    tokio::select! { _ = follow => {}, () = release::run(&operator, &caches) => {} }
     Ok(())
 }
 
-fn subjects(caches: &Caches) -> Vec<Subject> {
+fn subjects(caches: &Caches, settings: &Settings) -> Vec<Subject> {
+    let is_marked =
+        |node: &NodeView| Marks { awaits_acceptance: false, ..Marks::of(node, settings) } != Marks::default();
     let all = caches.nodes.all().into_iter().map(|node| (Arc::clone(&node), caches.verdict(&node)));
-    all.filter(|(node, verdict)| verdict.is_some() || node.gpus.are_nvidias() || Marks::of(node) != Marks::default())
-        .collect()
-}
-
-async fn mark(operator: &Operator, caches: &Caches, view: &NodeView, marks: Marks) -> Result<(), Error> {
-    let api: Api<Node> = Api::all(operator.client.clone());
-    let Some(node) = api.get_opt(&view.name).await?.filter(|node| node.metadata.uid.as_ref() == Some(&view.uid)) else {
-        return Ok(());
-    };
-    let mut taints: Vec<Taint> = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten()).cloned().collect();
-    taints.retain(|taint| taint.key != VERDICT_KEY);
-    taints.extend(marks.tainted.then(marks::taint));
-    // Taints are one atomic list, so the version guards those of others.
-    let metadata = json!({"resourceVersion": node.metadata.resource_version, "labels": {VERDICT_KEY: marks.label}});
-    let patch = Patch::Merge(json!({"metadata": metadata, "spec": {"taints": taints}}));
-    caches.nodes.insert(api.patch(&view.name, &write::params(), &patch).await?);
-
-    tracing::info!(node = view.name, ?marks, "marked the node");
-    let details = format!("See: kubectl -n {} get nodeverdict {} -o wide", operator.namespace, view.name);
-    match (Marks::of(view).is_failed(), marks.is_failed()) {
-        (false, true) => operator.events.warning(&node, "MarkedFailed", &details).await,
-        (true, false) => operator.events.normal(&node, "MarkCleared", &details).await,
-        _ => {}
-    }
-    Ok(())
+    all.filter(|(node, verdict)| verdict.is_some() || node.gpus.are_nvidias() || is_marked(node)).collect()
 }

@@ -3,107 +3,135 @@
 use std::sync::Arc;
 
 use assay_crds::{
-    BenchmarkRun, NodeVerdict,
+    BenchmarkRun,
     benchmark_report::Evidence,
-    node_verdict::Origin,
+    benchmark_schedule::Trigger,
+    node_verdict::{NodeHealth, Origin, RunSettings},
     outcome::{Figure, Outcome, Reason, Verdict},
 };
 use assay_report::{
     Backend,
-    plan::{Allocation, BackendPolicy, Plan},
+    plan::{Allocation, Plan},
 };
-use assay_verdict::Measurement;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
-use kube::{Api, ResourceExt};
+use assay_verdict::node_history::{self, Observation};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::ResourceExt;
 
+use super::store::Store;
 use crate::{
     attempt::plan,
-    cache::{Caches, NodeView, ReportView},
+    cache::{Caches, NodeView, ReportView, RunView, VerdictView},
     placement::obstacle,
     run::Settings,
-    runtime::{Error, Operator, write},
+    runtime::{Error, Operator},
 };
 
-/// A final Pass or Fail that counts as the node's own.
+/// A result that counts as the node's own.
 #[derive(Debug)]
 pub struct NodeResult {
     pub node: Arc<NodeView>,
     pub report: Arc<ReportView>,
-    /// As they are once the node has been held against its peers.
+    /// As they are at this stage.
     pub outcome: Outcome,
     pub figures: Vec<Figure>,
     /// What the run asked of the node.
     pub plan: Plan,
+    pub stage: Stage,
+}
+
+/// A node's result in one run is recorded again each time that it reaches a later stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    InDoubt,
+    Failed,
+    /// It has been held against its peers.
+    Final,
 }
 
 pub fn records_node_verdicts(run: &BenchmarkRun, settings: &Settings) -> bool {
     run.spec.record_node_verdict && run.spec.compare.is_none() && settings.trusts(&run.namespace().unwrap_or_default())
 }
 
-/// What the run asked of the node, if the report's outcome is of this very node and of all its GPUs.
-pub fn whole_node_plan(run: &BenchmarkRun, report: &ReportView, node: &NodeView) -> Option<Plan> {
-    let outcome = report.record.outcome.as_ref()?;
-    if !report.is_of(node) || outcome.verdict == Verdict::NoVerdict {
-        return None;
-    }
+/// What the run asked of the node, if the report's outcome says something of this very node and of all its GPUs.
+pub fn whole_node_plan(
+    run: &BenchmarkRun,
+    report: &ReportView,
+    node: &NodeView,
+    recorded: Option<&VerdictView>,
+) -> Option<Plan> {
+    let outcome = report.record.outcome.as_ref().filter(|_| report.is_of(node))?;
     let allocation = |count: u16| Allocation { count, ..Allocation::default() };
     let last = report.record.attempts.last();
-    // No pod finds this failure, yet a node that lost a GPU must not keep its Pass.
-    let found_by_a_pod = last.and_then(|last| last.end.as_ref()).is_some_and(|end| end.reason == outcome.reason);
-    if outcome.reason == Reason::MissingGpus && !found_by_a_pod {
-        let expected = obstacle::expected_gpus(&run.spec, &node.gpus)
-            .filter(|_| run.spec.backend_policy == BackendPolicy::RequireDevice)?;
-        return Some(Plan { allocation: Some(allocation(expected)), ..Plan::default() });
+    if last.and_then(|last| last.end.as_ref()).is_none_or(|end| end.reason != outcome.reason) {
+        // No pod finds these, yet a node that lost GPUs must not keep its Pass.
+        let should_have_gpus = recorded.is_some() || node.gpus.should_offer(&run.spec.gpus.resource);
+        let has_lost_all = outcome.reason == Reason::NoDevice && node.gpus.are_none_offered() && should_have_gpus;
+        if outcome.reason == Reason::MissingGpus || has_lost_all {
+            let expected = obstacle::expected_gpus(&run.spec, &node.gpus).unwrap_or(1);
+            return Some(Plan { allocation: Some(allocation(expected)), ..Plan::default() });
+        }
     }
-    let attempt = last.filter(|attempt| attempt.whole_node && report.record.backend == Some(Backend::Device))?;
-    Some(plan::whole(&run.spec, allocation(attempt.gpus)))
+    let was_measured = report.record.backend == Some(Backend::Device)
+        && (outcome.verdict != Verdict::NoVerdict || outcome.reason == Reason::NothingJudged);
+    let counts = report.is_of_whole_node() && (was_measured || report.record.breakdown.is_some());
+    Some(plan::whole(&run.spec, allocation(last.filter(|_| counts)?.gpus)))
 }
 
-/// `evidence` is read only where a failure is recorded, or may be cleared.
 pub async fn write(
     operator: &Operator,
     caches: &Caches,
     run: &BenchmarkRun,
     result: &NodeResult,
-    evidence: impl Future<Output = Result<Option<Evidence>, Error>>,
+    evidence: Option<&Evidence>,
 ) -> Result<(), Error> {
-    let NodeResult { node, report, outcome, figures, plan } = result;
-    let api: Api<NodeVerdict> = Api::namespaced(operator.client.clone(), &operator.namespace);
-    let stored = api.get_opt(&node.name).await?;
-    let previous = stored.as_ref().map(|stored| stored.spec.clone());
-    let has_failures = previous.as_ref().is_some_and(|health| !health.failures.is_empty());
-    let evidence = if outcome.verdict == Verdict::Fail || has_failures { evidence.await? } else { None };
-    let origin = Origin {
-        namespace: run.namespace().unwrap_or_default().into(),
-        run: report.record.run.clone(),
-        report: report.name.as_str().into(),
-        at: Time(report.finished_at().unwrap_or_default()),
+    let NodeResult { node, report, outcome, figures, plan, .. } = result;
+    let store = Store::new(operator, caches);
+    let mut relatives: Vec<(String, NodeHealth)> = Vec::new();
+    for name in relatives_of(caches, node, evidence) {
+        relatives.extend(store.read(&name).await?.map(|health| (name, health)));
+    }
+    let (names, relatives): (Vec<String>, Vec<NodeHealth>) = relatives.into_iter().unzip();
+    let observation = Observation {
+        node: node.identity(),
+        origin: Origin {
+            namespace: run.namespace().unwrap_or_default().into(),
+            run: report.record.run.clone(),
+            report: report.name.as_str().into(),
+            at: Time(report.finished_at().unwrap_or_default()),
+        },
+        outcome,
+        figures,
+        plan,
+        scoring: run.spec.criteria.scoring.as_ref(),
+        settings: RunSettings::of(&run.spec),
+        evidence,
+        is_routine: matches!(RunView::trigger_of(run), Some(Trigger::Time | Trigger::NodeIdle)),
+        is_breakdown: report.record.breakdown.is_some(),
+        relatives: &relatives,
     };
-    let scoring = run.spec.criteria.scoring.as_ref();
-    let measurement =
-        Measurement { node_uid: &node.uid, origin, outcome, figures, plan, scoring, evidence: evidence.as_ref() };
-    let mut verdict = NodeVerdict::new(&node.name, assay_verdict::record_measurement(previous, &measurement));
-    verdict.metadata.owner_references = Some(vec![owned_by(node)]);
-    let stored = match stored {
-        Some(stored) if stored.spec == verdict.spec => stored,
-        Some(stored) => {
-            verdict.metadata.resource_version = stored.metadata.resource_version;
-            api.replace(&node.name, &write::create_params(), &verdict).await?
+    store.change(&node.name, |previous| Some(node_history::record(previous, &observation))).await?;
+    // Otherwise it would bring its failures back after the new record had been deleted.
+    let cards = caches.verdict(node).map(|own| own.cards.clone()).unwrap_or_default();
+    for (name, relative) in names.iter().zip(&relatives).filter(|(_, relative)| relative.node_deleted_at.is_some()) {
+        if relative.machine.iter().flat_map(|machine| &machine.cards).all(|card| cards.contains(&card.uuid)) {
+            store.delete_if(name, |health| health.node_deleted_at.is_some()).await?;
         }
-        None => api.create(&write::create_params(), &verdict).await?,
-    };
-    caches.verdicts.insert(stored.into());
+    }
     Ok(())
 }
 
-fn owned_by(node: &NodeView) -> OwnerReference {
-    OwnerReference {
-        api_version: "v1".into(),
-        kind: "Node".into(),
-        name: node.name.clone(),
-        uid: node.uid.clone(),
-        ..OwnerReference::default()
-    }
+/// The names of the other records that have a card which is new to this node.
+fn relatives_of(caches: &Caches, node: &NodeView, evidence: Option<&Evidence>) -> Vec<String> {
+    let own = caches.verdict(node);
+    let gpus = evidence.iter().flat_map(|evidence| evidence.reports().take(1)).flat_map(|it| &it.environment.gpus);
+    let new: Vec<_> = gpus.filter(|gpu| own.as_ref().is_none_or(|own| !own.cards.contains(&gpu.uuid))).collect();
+    let others = if new.is_empty() { Vec::new() } else { caches.verdicts.all() };
+    let is_relative = |other: &&Arc<VerdictView>| {
+        (other.has_faults || other.node_deleted_at.is_some())
+            && other.node != node.name
+            && new.iter().any(|gpu| other.cards.contains(&gpu.uuid))
+    };
+    others.iter().filter(is_relative).map(|other| other.node.clone()).collect()
 }
 
 #[cfg(test)]
@@ -126,7 +154,7 @@ mod tests {
         let settings =
             Settings { trusted_namespaces: vec![facts["trusted"].as_str().unwrap().into()], ..Settings::default() };
         let run = run(facts["spec"].clone());
-        let plan = whole_node_plan(&run, &report("n", facts["record"].clone()), &node("n", |_| ()));
+        let plan = whole_node_plan(&run, &report("n", facts["record"].clone()), &node("n", |_| ()), None);
         plan.filter(|_| records_node_verdicts(&run, &settings)).map(|plan| plan.allocation.unwrap().count)
     }
 
@@ -143,6 +171,29 @@ mod tests {
         ] {
             assert_eq!(recorded(pointer, value), None, "{pointer}");
         }
+    }
+
+    #[test]
+    fn a_breakdown_counts_and_no_other_doubt_does() {
+        let mut record = concluded("NoVerdict", "DriverMismatch");
+        record["attempts"][0]["gpus"] = json!(8);
+        record["attempts"][0]["wholeNode"] = json!(true);
+        record["nodeUid"] = json!("n");
+        assert_eq!(recorded("/record", record.clone()), None);
+        record["breakdown"] = json!({"plan": "p"});
+        assert_eq!(recorded("/record", record), Some(8));
+    }
+
+    #[test]
+    fn only_a_node_that_should_offer_gpus_and_offers_none_loses_its_pass_for_it() {
+        let outcome = json!({"verdict": "NoVerdict", "reason": "NoDevice", "message": ""});
+        let report = report("n", json!({"outcome": outcome, "finishedAt": at(0)}));
+        let counts = |offered: Value| {
+            let node = node("n", |node| node["status"]["allocatable"] = offered);
+            whole_node_plan(&run(json!({})), &report, &node, None).is_some()
+        };
+        let offers = [json!({"nvidia.com/gpu": "0"}), json!({"amd.com/gpu": "8"}), json!({})];
+        assert_eq!(offers.map(counts), [true, false, false]);
     }
 
     #[test]

@@ -16,10 +16,12 @@ use crate::{
     runtime::Error,
 };
 
-/// All but `nodes` is by node name, and empty unless the run skips busy nodes or has a limit.
+/// All but `nodes` and `verdicts` is by node name, and empty unless the run skips busy nodes or has a limit.
 #[derive(Default)]
 pub struct Candidates {
     pub nodes: Vec<Arc<NodeView>>,
+    /// The recorded ones, by node name.
+    pub verdicts: HashMap<String, Verdict>,
     pub gpus_in_use: HashMap<String, u32>,
     /// Another run has a pod there.
     pub being_measured: HashSet<String>,
@@ -33,7 +35,9 @@ pub async fn gather(
     run: &BenchmarkRun,
     replaced: &[String],
 ) -> Result<Candidates, Error> {
-    let mut candidates = Candidates { nodes: caches.nodes.all(), ..Candidates::default() };
+    let nodes = caches.nodes.all();
+    let verdicts = nodes.iter().filter_map(|node| Some((node.name.clone(), caches.verdict(node)?.verdict))).collect();
+    let mut candidates = Candidates { nodes, verdicts, ..Candidates::default() };
     if run.spec.nodes.when_busy != WhenBusy::Skip && run.spec.nodes.limit.is_none() {
         return Ok(candidates);
     }
@@ -71,8 +75,8 @@ fn last_tested(caches: &Caches, run: &BenchmarkRun) -> HashMap<String, Timestamp
     }
     // Recorded verdicts remember what the history limits have pruned.
     for node in caches.nodes.all() {
-        if let Some(verdict) = caches.verdict(&node).filter(|_| run.spec.record_node_verdict) {
-            tested(&node.name, verdict.measured_at);
+        if let Some(at) = caches.verdict(&node).filter(|_| run.spec.record_node_verdict).and_then(|it| it.measured_at) {
+            tested(&node.name, at);
         }
     }
     latest

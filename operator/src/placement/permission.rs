@@ -3,7 +3,7 @@
 use assay_crds::benchmark_run::BenchmarkRunSpec;
 use assay_report::plan::{Kind, Variable, VariableSource};
 
-use super::tolerations::{ALWAYS_TOLERATED, CORDON_TAINT};
+use super::tolerations::{CORDON_TAINT, always_tolerated};
 use crate::run::Settings;
 
 /// The most BenchmarkReports that runs may leave in a namespace that is not trusted. The operator keeps a view of each.
@@ -44,7 +44,7 @@ pub fn check(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) -> R
     }
     for toleration in &spec.nodes.tolerations {
         match toleration.key.as_deref() {
-            Some(key) if allowed(key) || ALWAYS_TOLERATED.contains(&key) => {}
+            Some(key) if allowed(key) || always_tolerated(settings).any(|own| own == key) => {}
             Some(key) => return refuse(format!("tolerating {key}"), or_allowed),
             None => return refuse("tolerating every taint".to_owned(), ""),
         }

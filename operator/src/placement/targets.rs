@@ -5,11 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use assay_crds::benchmark_run::{BenchmarkRunSpec, LabelSelector, NodeChoice, WhenBusy};
+use assay_crds::{
+    benchmark_run::{BenchmarkRunSpec, LabelSelector, NodeChoice, WhenBusy},
+    outcome::Verdict,
+};
 use assay_report::plan::BackendPolicy;
 
 use super::{candidates::Candidates, obstacle};
-use crate::cache::NodeView;
+use crate::{cache::NodeView, run::Settings};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Chosen {
@@ -19,20 +22,27 @@ pub struct Chosen {
     pub skipped_by_resource: u32,
 }
 
-pub fn choose(spec: &BenchmarkRunSpec, candidates: &Candidates) -> Chosen {
+pub fn choose(spec: &BenchmarkRunSpec, settings: &Settings, candidates: &Candidates) -> Chosen {
     let by_name: HashMap<&str, &NodeView> = candidates.nodes.iter().map(|node| (node.name.as_str(), &**node)).collect();
-    let is_busy = |name: &str| by_name.get(name).is_some_and(|node| lacks_room(spec, node, candidates));
+    let is_busy = |name: &str| by_name.get(name).is_some_and(|node| lacks_room(spec, settings, node, candidates));
     let named: Vec<&str> = match &spec.nodes.choice {
         NodeChoice::Names(names) => names.iter().map(String::as_str).collect(),
-        NodeChoice::Selector(_) => matching(spec, &candidates.nodes).map(|node| node.name.as_str()).collect(),
+        NodeChoice::Selector(_) => {
+            let lost = candidates
+                .nodes
+                .iter()
+                .filter(|node| is_left_out(spec, node) && has_pass_to_lose(spec, node, candidates));
+            matching(spec, &candidates.nodes).chain(lost).map(|node| node.name.as_str()).collect()
+        }
     };
     let (busy, mut rest): (Vec<&str>, Vec<&str>) =
         named.into_iter().partition(|name| spec.nodes.when_busy == WhenBusy::Skip && is_busy(name));
 
     // A node that cannot take a pod stays untested for ever, and would take a place in every limited run.
     rest.sort_by_cached_key(|name| {
-        let is_measurable = by_name.get(name).is_some_and(|node| obstacle::is_measurable(spec, node));
-        (!is_measurable, is_busy(name), candidates.last_tested.get(*name), *name)
+        let is_of_use = by_name.get(name).is_some_and(|node| gives_a_result(spec, settings, node, candidates));
+        let has_failed = candidates.verdicts.get(*name) == Some(&Verdict::Fail);
+        (!is_of_use, has_failed, is_busy(name), candidates.last_tested.get(*name), *name)
     });
     let room = spec.nodes.limit.map_or(usize::MAX, usize::from);
     let has_another_resource = |node: &&Arc<NodeView>| node.gpus.are_nvidias() && is_left_out(spec, node);
@@ -45,10 +55,21 @@ pub fn choose(spec: &BenchmarkRunSpec, candidates: &Candidates) -> Chosen {
 }
 
 /// Whether a run that started now would skip busy nodes, and be left with none that it can measure.
-pub fn would_skip_all(spec: &BenchmarkRunSpec, candidates: &Candidates) -> bool {
-    let chosen = choose(spec, candidates);
+pub fn would_skip_all(spec: &BenchmarkRunSpec, settings: &Settings, candidates: &Candidates) -> bool {
+    let chosen = choose(spec, settings, candidates);
     let mut targets = candidates.nodes.iter().filter(|node| chosen.names.contains(&node.name));
-    chosen.skipped_busy > 0 && !targets.any(|node| obstacle::is_measurable(spec, node))
+    chosen.skipped_busy > 0 && !targets.any(|node| gives_a_result(spec, settings, node, candidates))
+}
+
+fn gives_a_result(spec: &BenchmarkRunSpec, settings: &Settings, node: &NodeView, candidates: &Candidates) -> bool {
+    obstacle::is_measurable(spec, settings, node) || (node.is_ready && has_pass_to_lose(spec, node, candidates))
+}
+
+/// A node whose GPUs have vanished must be looked at, or it would keep its Pass.
+fn has_pass_to_lose(spec: &BenchmarkRunSpec, node: &NodeView, candidates: &Candidates) -> bool {
+    spec.record_node_verdict
+        && node.gpus.are_none_offered()
+        && candidates.verdicts.get(&node.name) == Some(&Verdict::Pass)
 }
 
 /// The nodes that a spec names or selects.
@@ -73,9 +94,9 @@ pub fn why_none(spec: &BenchmarkRunSpec, nodes: &[Arc<NodeView>]) -> String {
     format!("No node has {}: check the device plugin and gpus.resource{otherwise}.", spec.gpus.resource)
 }
 
-fn lacks_room(spec: &BenchmarkRunSpec, node: &NodeView, candidates: &Candidates) -> bool {
+fn lacks_room(spec: &BenchmarkRunSpec, settings: &Settings, node: &NodeView, candidates: &Candidates) -> bool {
     let offered = node.gpus.offered(&spec.gpus.resource);
-    let wanted = obstacle::allocation(spec, Some(node)).map_or(offered, |allocation| allocation.count);
+    let wanted = obstacle::allocation(spec, settings, Some(node)).map_or(offered, |allocation| allocation.count);
     let in_use = candidates.gpus_in_use.get(&node.name).copied().unwrap_or(0);
     candidates.being_measured.contains(&node.name) || in_use + u32::from(wanted) > u32::from(offered)
 }
@@ -113,7 +134,7 @@ mod tests {
             last_tested: HashMap::from([("fresh".into(), at(9)), ("stale".into(), at(1))]),
             ..Candidates::default()
         };
-        choose(&run(spec).spec, &candidates)
+        choose(&run(spec).spec, &Settings::default(), &candidates)
     }
 
     fn chosen(spec: Value) -> (String, u32, u32) {
@@ -145,6 +166,27 @@ mod tests {
     fn a_limit_takes_idle_and_longest_untested_first() {
         assert_eq!(chosen(json!({"nodes": {"limit": 2}})), ("stale untested".into(), 0, 3));
         assert_eq!(chosen(json!({"nodes": {"limit": 4}})).0, "busy fresh stale untested");
+    }
+
+    #[test]
+    fn a_limit_takes_failed_nodes_last_and_does_not_pass_over_one_that_lost_its_gpus() {
+        let nodes = vec![
+            node("failed", |_| ()),
+            node("good", |_| ()),
+            node("lost", |it| it["status"]["allocatable"] = json!({})),
+        ];
+        let verdicts = [("failed", Verdict::Fail), ("good", Verdict::Pass), ("lost", Verdict::Pass)];
+        let candidates = Candidates {
+            nodes,
+            verdicts: verdicts.map(|(name, verdict)| (name.to_owned(), verdict)).into(),
+            last_tested: HashMap::from([("good".into(), at(9))]),
+            ..Candidates::default()
+        };
+        let first = |records: bool| {
+            let spec = run(json!({"nodes": {"limit": 1}, "recordNodeVerdict": records})).spec;
+            Vec::from_iter(choose(&spec, &Settings::default(), &candidates).names)
+        };
+        assert_eq!([first(false), first(true)], [["good"], ["lost"]]);
     }
 
     #[test]

@@ -94,8 +94,12 @@ impl<C: Cluster> Requests<'_, C> {
                 Applied::Revised
             }
             Action::Compact(room) => self.rewrite(report, room, |record| record).await.map(|()| Applied::Compacted)?,
+            Action::FailForBreakdown(failure, room) => {
+                self.rewrite(report, room, |record| NodeRecord { outcome: Some(failure), ..record }).await?;
+                Applied::Skipped
+            }
             Action::RecordVerdict(result) => {
-                self.cluster.record_verdict(&result).await.map(|()| Applied::VerdictRecorded)?
+                self.cluster.record_verdict(&result).await.map(|()| Applied::VerdictRecorded(result.stage))?
             }
         })
     }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     attempt::{collect::Log, launch::Launch},
-    cache::{AgentPod, NodeView, ReportView, RunView},
+    cache::{AgentPod, NodeView, ReportView, RunView, VerdictView},
     node_verdict::record::NodeResult,
     placement::{
         arbiter::{Arbiter, Claims},
@@ -20,6 +20,9 @@ use crate::{
 pub trait Cluster {
     fn now(&self) -> Timestamp;
     fn node(&self, name: &str) -> Option<Arc<NodeView>>;
+    /// The record under a node's name, which may be of an earlier node.
+    fn verdict(&self, node: &str) -> Option<Arc<VerdictView>>;
+    fn verdicts(&self) -> Vec<Arc<VerdictView>>;
     /// The pods that have the run's label, by name.
     fn pods(&self) -> BTreeMap<String, Arc<AgentPod>>;
     fn reports(&self) -> Vec<Arc<ReportView>>;

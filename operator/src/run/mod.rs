@@ -13,6 +13,7 @@
 //! is stored before its pod is deleted, so a reconcile can be cut off anywhere.
 
 mod apply;
+mod breakdowns;
 mod cluster;
 mod controller;
 mod decide;

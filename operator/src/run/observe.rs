@@ -7,14 +7,19 @@ use std::{
 
 use assay_crds::{
     BenchmarkRun,
-    benchmark_report::{Attempt, NodeRecord, Wait},
-    outcome::{Outcome, Reason},
+    benchmark_report::{Attempt, Breakdown, NodeRecord, Wait},
+    outcome::{Outcome, Reason, Verdict},
 };
 use kube::ResourceExt;
 
-use super::{cluster::Cluster, report::references::Sources, state::State};
+use super::{
+    breakdowns::{self, Precedent},
+    cluster::Cluster,
+    report::references::Sources,
+    state::State,
+};
 use crate::{
-    cache::{AgentPod, NodeView, ReportView},
+    cache::{AgentPod, NodeView, ReportView, VerdictView},
     runtime::Error,
 };
 
@@ -40,6 +45,10 @@ pub struct Unit {
     pub leftover: Option<Arc<AgentPod>>,
     /// What earlier runs left for it, once it has steps to judge.
     pub sources: Sources,
+    /// The record under its name, once it has steps to judge or an outcome.
+    pub verdict: Option<Arc<VerdictView>>,
+    /// What other runs know of its breakdown, if it has one.
+    pub precedent: Precedent,
 }
 
 pub fn observe(cluster: &impl Cluster, run: &BenchmarkRun, state: &State) -> Result<Observed, Error> {
@@ -74,13 +83,18 @@ pub fn observe(cluster: &impl Cluster, run: &BenchmarkRun, state: &State) -> Res
         };
         unit.leftover = unit.attempts().iter().find_map(is_left).cloned();
         let has_steps = unit.pod.as_ref().is_some_and(|pod| !pod.finished_steps.is_empty());
-        if unit.open_attempt().is_some() && (has_steps || unit.has_evidence()) {
-            unit.sources =
-                Sources::find(run, &neighbours, unit.node.as_deref(), |other| cluster.report_of(other, &unit.name));
+        let is_judged = unit.open_attempt().is_some() && (has_steps || unit.has_evidence());
+        if is_judged || (unit.outcome().is_some() && run.spec.record_node_verdict) {
+            unit.verdict = cluster.verdict(&unit.name);
+        }
+        if is_judged {
+            let report_in = |other: &_| cluster.report_of(other, &unit.name);
+            unit.sources = Sources::find(run, &neighbours, unit.node.as_deref(), unit.verdict.as_deref(), report_in);
         }
         unit
     };
-    let units = targets.into_iter().map(unit).collect();
+    let mut units: Vec<Unit> = targets.into_iter().map(unit).collect();
+    breakdowns::look_up_precedents(cluster, run, &mut units);
     Ok(Observed { units, strays: pods.into_values().collect() })
 }
 
@@ -104,6 +118,12 @@ impl Unit {
 
     pub fn outcome(&self) -> Option<&Outcome> {
         self.report.as_ref()?.record.outcome.as_ref()
+    }
+
+    /// Its breakdown, while that has not failed it.
+    pub fn open_breakdown(&self) -> Option<&Breakdown> {
+        self.outcome().filter(|outcome| outcome.verdict == Verdict::NoVerdict)?;
+        self.report.as_ref()?.record.breakdown.as_ref()
     }
 
     pub fn attempts(&self) -> &[Attempt] {

@@ -26,6 +26,9 @@ pub struct Settings {
     /// The key of a taint that runs in any namespace may tolerate. May be repeated.
     #[arg(long = "allowed-taint-key", value_name = "KEY")]
     pub allowed_taint_keys: Vec<String>,
+    /// The key of a failed node's taint, in place of gpuassay.dev/verdict. Every agent pod tolerates it.
+    #[arg(long, value_name = "KEY", value_parser = crate::node_verdict::own_taint_key, help_heading = "Node actions")]
+    pub node_actions_taint_key: Option<String>,
 }
 
 impl Settings {

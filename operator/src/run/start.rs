@@ -82,7 +82,7 @@ fn with_targets(
     now: Timestamp,
 ) -> RunStatus {
     let refused = |reason, message: String| status::refused(run, Outcome::no_verdict(reason, message), now);
-    let mut chosen = targets::choose(&run.spec, candidates);
+    let mut chosen = targets::choose(&run.spec, settings, candidates);
     // 0.1.0 made reports before it left Pending.
     chosen.names.extend(cluster.reports().iter().map(|report| report.record.node.to_string()));
     if chosen.names.is_empty() {

@@ -17,6 +17,7 @@ use super::peers::Peers;
 use crate::{
     attempt::launch::Refusal,
     cache::AgentPod,
+    node_verdict::record::Stage,
     runtime::{Error, after},
 };
 
@@ -45,7 +46,8 @@ pub struct UnitState {
     pub unreadable: Option<(Timestamp, Timestamp)>,
     pub failure: Option<Box<Failure>>,
     pub is_compacted: bool,
-    pub is_verdict_recorded: bool,
+    /// How much of its result its NodeVerdict has been told.
+    pub recorded: Option<Stage>,
 }
 
 /// The API server's answer to the unit's last launch.
@@ -104,7 +106,7 @@ pub enum Applied {
     ReadForPeers(Box<NodeRecord>),
     Revised,
     Compacted,
-    VerdictRecorded,
+    VerdictRecorded(Stage),
 }
 
 impl State {
@@ -118,7 +120,7 @@ impl State {
             unreadable: None,
             failure: None,
             is_compacted: false,
-            is_verdict_recorded: false,
+            recorded: None,
         };
         self.units.get(name).unwrap_or(NEW)
     }
@@ -162,7 +164,10 @@ impl State {
             Applied::ReadForPeers(record) => self.peers.add(spec, &record),
             Applied::Revised => self.peers.mark_revised(name),
             Applied::Compacted => unit.is_compacted = true,
-            Applied::VerdictRecorded => unit.is_verdict_recorded = true,
+            Applied::VerdictRecorded(stage) => {
+                unit.recorded = Some(stage);
+                unit.failure = None;
+            }
         }
     }
 

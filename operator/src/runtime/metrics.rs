@@ -7,6 +7,8 @@ use std::{
 
 use prometheus_client::{
     encoding::text,
+    encoding::{DescriptorEncoder, EncodeMetric},
+    metrics::{MetricType, gauge::ConstGauge},
     metrics::{
         counter::Counter,
         family::Family,
@@ -99,6 +101,20 @@ impl Metrics {
     pub(super) fn ignored(&self, resource: &str, reason: &str) -> Counter {
         self.ignored.get_or_create_owned(&[("resource", resource.to_owned()), ("reason", reason.to_owned())])
     }
+}
+
+/// Writes one family of a collector. Each sample is its labels and its value.
+pub fn gauge(
+    encoder: &mut DescriptorEncoder<'_>,
+    name: &str,
+    help: &str,
+    samples: impl Iterator<Item = (Vec<(&'static str, String)>, f64)>,
+) -> std::fmt::Result {
+    let mut family = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+    for (labels, value) in samples {
+        ConstGauge::new(value).encode(family.encode_family(&labels)?)?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

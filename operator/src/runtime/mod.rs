@@ -24,7 +24,7 @@ pub use controller::{Error, drive};
 pub use events::Events;
 use kube::Client;
 use leader::{Election, Fence};
-pub use metrics::Metrics;
+pub use metrics::{Metrics, gauge};
 pub use readiness::Readiness;
 pub use shutdown::Shutdown;
 

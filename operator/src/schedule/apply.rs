@@ -3,7 +3,7 @@
 use assay_crds::{
     BenchmarkRun, BenchmarkSchedule,
     benchmark_run::WhenBusy,
-    benchmark_schedule::ScheduleStatus,
+    benchmark_schedule::{ScheduleStatus, Trigger},
     conditions::{STALLED, is_true},
     outcome::{Outcome, Reason},
 };
@@ -20,6 +20,7 @@ use super::{
     history::{self, Needs},
 };
 use crate::{
+    cache::RunView,
     placement::{candidates, targets},
     runtime::{Error, write},
 };
@@ -84,21 +85,35 @@ async fn start_runs(
     let api: Api<BenchmarkRun> = write::api_beside(&context.operator.client, schedule);
     let mut status = decision.status.clone();
     let mut notes = Vec::new();
+    let cancel = async |name: &str| {
+        let cancel = Patch::Merge(json!({"spec": {"cancel": true}}));
+        api.patch(name, &write::params(), &cancel).await.map(|run| context.caches.runs.insert(run))
+    };
+    for name in &decision.give_way {
+        cancel(name).await?;
+        notes.push(("GaveWay", format!("Cancelled {name}, since a pod waits for its node.")));
+    }
     if let Some(run) = &decision.timed {
         if would_skip_all(context, run, &decision.replaced).await? {
             notes.push(("Skipped", "No run was started: whenBusy is Skip, and no node is idle.".to_owned()));
+            status.starts_left_out += 1;
         } else {
+            status.starts_left_out = 0;
             for name in &decision.replaced {
-                let cancel = Patch::Merge(json!({"spec": {"cancel": true}}));
-                context.caches.runs.insert(api.patch(name, &write::params(), &cancel).await?);
+                cancel(name).await?;
                 notes.push(("Replaced", format!("Cancelled {name}.")));
             }
             notes.push(("Started", format!("Started {}.", create(context, &api, run).await?.name_any())));
         }
     }
-    if let Some(run) = &decision.triggered {
-        decide::batch_done(&mut status, &create(context, &api, run).await?, &observed.nodes);
-        notes.push(("Triggered", format!("Started {} for the nodes that changed.", run.name_any())));
+    for run in &decision.triggered {
+        decide::note_run(&mut status, &create(context, &api, run).await?, &observed.nodes);
+        let cause = match RunView::trigger_of(run) {
+            Some(Trigger::NodeIdle) => "an idle node",
+            Some(Trigger::Deadline) => "the nodes that could not be measured by the deadline",
+            _ => "the nodes that changed",
+        };
+        notes.push(("Triggered", format!("Started {} for {cause}.", run.name_any())));
     }
     Ok((status, notes))
 }
@@ -108,7 +123,7 @@ async fn would_skip_all(context: &Context, run: &BenchmarkRun, replaced: &[Strin
         return Ok(false);
     }
     let candidates = candidates::gather(&context.operator.client, &context.caches, run, replaced).await?;
-    Ok(targets::would_skip_all(&run.spec, &candidates))
+    Ok(targets::would_skip_all(&run.spec, &context.settings, &candidates))
 }
 
 async fn create(context: &Context, api: &Api<BenchmarkRun>, run: &BenchmarkRun) -> Result<BenchmarkRun, Error> {
@@ -117,7 +132,12 @@ async fn create(context: &Context, api: &Api<BenchmarkRun>, run: &BenchmarkRun) 
     Ok(stored)
 }
 
-pub async fn prune(context: &Context, schedule: &BenchmarkSchedule, observed: &Observed) -> Result<(), Error> {
+pub async fn prune(
+    context: &Context,
+    schedule: &BenchmarkSchedule,
+    observed: &Observed,
+    now: Timestamp,
+) -> Result<(), Error> {
     if history::surplus(&schedule.spec, &observed.own_runs, &Needs::default()).is_empty() {
         return Ok(());
     }
@@ -126,12 +146,19 @@ pub async fn prune(context: &Context, schedule: &BenchmarkSchedule, observed: &O
     let schedules = context.schedules.state_filter(|other| other.metadata.namespace == schedule.metadata.namespace);
     let unfinished = caches.runs.group(&namespace).into_values().filter(|run| run.end.is_none());
     let of_schedules = schedules.iter().flat_map(|schedule| schedule.spec.template.spec.sources().cloned());
-    let verdicts = caches.verdicts.group(&context.operator.namespace);
-    let cited = verdicts.values().flat_map(|verdict| &verdict.cited).filter(|(cited_in, _)| *cited_in == namespace);
+    let verdicts = caches.all_verdicts();
+    let cited = verdicts
+        .values()
+        .filter(|it| it.node_deleted_at.is_none() || it.has_faults)
+        .flat_map(|verdict| &verdict.cited)
+        .filter(|(cited_in, _)| *cited_in == namespace);
     let reports = observed.own_runs.iter().flat_map(|run| caches.reports.group(&run.children).into_values());
     let needs = Needs {
         sources: of_schedules.chain(unfinished.flat_map(|run| run.sources.clone())).collect(),
-        reports: reports.filter(|stored| caches.node(&stored.record.node).is_some()).collect(),
+        reports: reports
+            .filter(|it| caches.node(&it.record.node).is_some() || verdicts.contains_key(&*it.record.node))
+            .collect(),
+        now: Some(now),
         cited: cited.map(|(_, run)| run.clone()).collect(),
     };
     let api: Api<BenchmarkRun> = write::api_beside(&context.operator.client, schedule);

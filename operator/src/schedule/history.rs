@@ -7,18 +7,25 @@ use std::{
 };
 
 use assay_crds::{benchmark_schedule::BenchmarkScheduleSpec, criteria::Source, outcome::Verdict};
+use jiff::Timestamp;
 
-use crate::cache::{ReportView, RunView};
+use super::idle::REST;
+use crate::{
+    cache::{ReportView, RunView},
+    runtime::after,
+};
 
 /// What may still need a run.
 #[derive(Default)]
 pub struct Needs {
     /// The baselines and calibrations of the namespace's schedules and unfinished runs.
     pub sources: Vec<Source>,
-    /// The reports of the schedule's runs, for the nodes that still exist.
+    /// The reports of the schedule's runs, for the nodes that still exist or have a record.
     pub reports: Vec<Arc<ReportView>>,
     /// The names of the runs that a node's verdict rests on.
     pub cited: HashSet<String>,
+    /// The run of an idle node stays while the node rests from it.
+    pub now: Option<Timestamp>,
 }
 
 pub fn surplus<'a>(spec: &BenchmarkScheduleSpec, own: &'a [Arc<RunView>], needs: &Needs) -> Vec<&'a Arc<RunView>> {
@@ -29,8 +36,14 @@ pub fn surplus<'a>(spec: &BenchmarkScheduleSpec, own: &'a [Arc<RunView>], needs:
         |source: &Source| matches!(source, Source::Schedule(_)) && own.iter().any(|run| run.is_from(source));
     let baselines =
         if needs.sources.iter().any(by_schedule) { latest_passes(&needs.reports, &finished) } else { HashSet::new() };
+    let last_of_idle: HashMap<&String, &String> =
+        finished.iter().rev().filter_map(|run| Some((run.idle_node.as_ref()?, &run.name))).collect();
+    let last_of_idle: HashSet<&String> = last_of_idle.into_values().collect();
     let is_needed = |run: &RunView| {
+        let rests_until =
+            run.end.as_ref().filter(|_| run.idle_node.is_some()).map(|end| after(end.finished_at.0, REST));
         calibration == Some(&run.name)
+            || (last_of_idle.contains(&run.name) && needs.now.is_some_and(|now| Some(now) < rests_until))
             || baselines.contains(run.name.as_str())
             || needs.cited.contains(&run.name)
             || needs.sources.contains(&Source::Run(run.name.clone()))
@@ -85,6 +98,13 @@ mod tests {
     fn what_is_still_needed_stays() {
         assert_eq!(pruned(|_, needs| needs.sources = vec![Source::Run("r1".into())]), "r3 r2");
         assert_eq!(pruned(|_, needs| needs.cited = ["r2".into()].into()), "r3 r1");
+        let resting = |second| {
+            pruned(|own, needs| {
+                own[..2].iter_mut().for_each(|run| run.idle_node = Some("n".into()));
+                needs.now = Some(at(second));
+            })
+        };
+        assert_eq!([resting(3601), resting(3602)], ["r3 r1", "r3 r1 r2"]);
         assert_eq!(pruned(|own, _| (own[0].has_calibration, own[2].has_calibration) = (true, true)), "r1 r2");
     }
 

@@ -4,8 +4,13 @@
 //! between the two therefore finds the run the next time, and makes no second one.
 
 mod apply;
+mod blocked;
 mod decide;
+mod gpu_pods;
 mod history;
+mod idle;
+mod metrics;
+mod runs;
 #[cfg(test)]
 mod testing;
 mod timetable;
@@ -20,6 +25,7 @@ use assay_crds::{
     outcome::Reason,
 };
 use futures::StreamExt;
+use gpu_pods::GpuPods;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -40,6 +46,7 @@ struct Context {
     caches: Caches,
     settings: Settings,
     schedules: Store<BenchmarkSchedule>,
+    gpu_pods: GpuPods,
 }
 
 pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
@@ -56,13 +63,26 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
         .runs
         .changes()
         .filter_map(async |run| Some(ObjectRef::new(&run.schedule.as_ref()?.0).within(&run.namespace)));
-    let controller = controller.reconcile_on(on_node_change).reconcile_on(on_run_change);
-    let context = Arc::new(Context { operator: operator.clone(), caches, settings, schedules });
+    let (gpu_pods, pod_changes) = GpuPods::new();
+    let all = schedules.clone();
+    let verdict_changes = caches.verdicts.changes().map(drop).ready_chunks(1024).map(drop);
+    let on_idleness = futures::stream::select(pod_changes, verdict_changes).flat_map(move |()| {
+        futures::stream::iter(all.state_filter(follows_idle_nodes)).map(|schedule| ObjectRef::from_obj(&*schedule))
+    });
+    let controller = controller.reconcile_on(on_node_change).reconcile_on(on_run_change).reconcile_on(on_idleness);
+    let trusted_namespaces = Arc::clone(&operator.trusted_namespaces);
+    let collector = metrics::Collector { schedules: schedules.clone(), trusted_namespaces };
+    operator.metrics.register(|registry| registry.register_collector(Box::new(collector)));
+    let context = Arc::new(Context { operator: operator.clone(), caches, settings, schedules, gpu_pods });
     runtime::drive(&operator, "benchmarkschedule", controller, move |schedule| {
         reconcile(schedule, Arc::clone(&context))
     })
     .await;
     Ok(())
+}
+
+fn follows_idle_nodes(schedule: &BenchmarkSchedule) -> bool {
+    schedule.spec.triggers.as_ref().is_some_and(|triggers| triggers.node_idle.is_some())
 }
 
 impl watch::Limited for BenchmarkSchedule {
@@ -92,14 +112,20 @@ async fn reconcile(schedule: Arc<BenchmarkSchedule>, context: Arc<Context>) -> R
     if schedule.metadata.deletion_timestamp.is_some() {
         return Ok(Action::await_change());
     }
+    let mut observed = decide::Observed::default();
+    // Elsewhere the trigger is refused, and a tenant must not be able to start the watch.
+    if follows_idle_nodes(&schedule) && context.settings.trusts(&schedule.namespace().unwrap_or_default()) {
+        observed.gpu_pods = context.gpu_pods.all(&context.operator).await;
+        observed.verdicts = context.caches.all_verdicts();
+    }
     let now = Timestamp::now();
     let runs = context.caches.runs.group(&schedule.namespace().unwrap_or_default()).into_values();
-    let own_runs =
+    observed.own_runs =
         runs.filter(|run| run.schedule.as_ref().map(|(_, uid)| uid) == schedule.metadata.uid.as_ref()).collect();
-    let observed = decide::Observed { own_runs, nodes: context.caches.nodes.all() };
+    observed.nodes = context.caches.nodes.all();
     let decision = decide::decide(&schedule, &context.settings, &observed, now);
     let wake = decision.wake;
     apply::apply(&context, &schedule, &observed, decision, now).await?;
-    apply::prune(&context, &schedule, &observed).await?;
+    apply::prune(&context, &schedule, &observed, now).await?;
     Ok(runtime::requeue_at(wake))
 }

@@ -10,6 +10,7 @@ use assay_crds::{benchmark_run::BenchmarkRunSpec, benchmark_schedule::Triggers, 
 use crate::{
     cache::NodeView,
     placement::{obstacle, targets},
+    run::Settings,
 };
 
 /// Hexadecimal digits of the hashes of a node's UID, boot ID and driver version.
@@ -28,7 +29,7 @@ pub struct Seen(BTreeMap<String, [String; 2]>);
 pub struct Changed {
     /// Those that a run could measure now.
     pub ready: Vec<String>,
-    pub unready: usize,
+    pub unready: Vec<String>,
 }
 
 impl Seen {
@@ -55,7 +56,13 @@ impl Seen {
     }
 
     /// Finds the template's nodes that a trigger applies to, takes note of all the others, and forgets deleted nodes.
-    pub fn update(&mut self, triggers: &Triggers, template: &BenchmarkRunSpec, nodes: &[Arc<NodeView>]) -> Changed {
+    pub fn update(
+        &mut self,
+        triggers: &Triggers,
+        template: &BenchmarkRunSpec,
+        settings: &Settings,
+        nodes: &[Arc<NodeView>],
+    ) -> Changed {
         let existing: HashSet<String> = nodes.iter().map(|node| hashes(node).0).collect();
         self.0.retain(|uid, _| existing.contains(uid));
         let mut changed = Changed::default();
@@ -68,8 +75,8 @@ impl Seen {
             });
             match is_due {
                 false => self.mark(node),
-                true if obstacle::is_measurable(template, node) => changed.ready.push(node.name.clone()),
-                true => changed.unready += 1,
+                true if obstacle::is_measurable(template, settings, node) => changed.ready.push(node.name.clone()),
+                true => changed.unready.push(node.name.clone()),
             }
         }
         changed.ready.sort_unstable();
@@ -108,8 +115,13 @@ mod tests {
         states[0].iter().for_each(|node| seen.mark(node));
         let step = |nodes: &Vec<Arc<NodeView>>| {
             seen = Seen::decode(&seen.encode());
-            let changed = seen.update(&serde_json::from_value(triggers.clone()).unwrap(), &run(json!({})).spec, nodes);
-            format!("{} +{}", changed.ready.join(" "), changed.unready)
+            let changed = seen.update(
+                &serde_json::from_value(triggers.clone()).unwrap(),
+                &run(json!({})).spec,
+                &Settings::default(),
+                nodes,
+            );
+            format!("{} +{}", changed.ready.join(" "), changed.unready.len())
         };
         states[1..].iter().map(step).collect()
     }

@@ -55,7 +55,7 @@ pub fn build(run: &BenchmarkRun, settings: &Settings, launch: &Launch) -> serde_
         "activeDeadlineSeconds": plan.deadline.as_secs().clamp(1, i32::MAX as u64),
         "terminationGracePeriodSeconds": 5,
         "affinity": affinity(&node.name),
-        "tolerations": tolerations::of(&run.spec),
+        "tolerations": tolerations::of(&run.spec, settings),
         "priorityClassName": settings.agent_priority_class,
         // The API server refuses the pod if its class disagrees, so a class that preempts cannot be set by mistake.
         "preemptionPolicy": settings.agent_priority_class.as_ref().map(|_| "Never"),

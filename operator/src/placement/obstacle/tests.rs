@@ -6,7 +6,8 @@ use crate::testing::{node, run};
 
 /// The count of GPUs taken, or the reason and the seconds of patience.
 fn taken(spec: Value, section: &str, field: &str, value: Value) -> Result<u16, (Reason, u64)> {
-    let taken = allocation(&run(spec).spec, Some(&node("n", |node| node[section][field] = value)));
+    let taken =
+        allocation(&run(spec).spec, &Settings::default(), Some(&node("n", |node| node[section][field] = value)));
     taken.map(|allocation| allocation.count).map_err(|obstacle| (obstacle.outcome.reason, obstacle.patience.as_secs()))
 }
 
@@ -29,6 +30,21 @@ fn an_unhealthy_gpu_is_missing_and_one_under_another_name_is_not() {
     let renamed =
         taken(json!({"gpus": {"expected": 8}}), "status", "allocatable", json!({"nvidia.com/gpu.shared": "32"}));
     assert_eq!(renamed, Err((Reason::TooFewGpus, 0)));
+}
+
+#[test]
+fn no_gpu_at_all_never_fails_and_all_unhealthy_does_once_a_stopped_plugin_is_ruled_out() {
+    let strict = || json!({"gpus": {"expected": 8}, "timeouts": {"queue": "1m"}, "backendPolicy": "AllowFallback"});
+    for offered in [json!({}), json!({"nvidia.com/gpu": "0"}), json!({"amd.com/gpu": "8"})] {
+        assert_eq!(taken(strict(), "status", "allocatable", offered).unwrap_err().0, Reason::NoDevice);
+    }
+    let unhealthy = node("n", |node| {
+        node["status"]["capacity"] = json!({"nvidia.com/gpu": "2"});
+        node["status"]["allocatable"] = json!({"nvidia.com/gpu": "0"});
+    });
+    let Obstacle { outcome, patience } =
+        allocation(&run(strict()).spec, &Settings::default(), Some(&unhealthy)).unwrap_err();
+    assert_eq!((outcome.verdict, outcome.reason, patience.as_secs()), (Verdict::Fail, Reason::MissingGpus, 480));
 }
 
 #[test]
@@ -91,7 +107,9 @@ fn the_cpu_stands_in_only_where_nothing_shows_a_gpu_and_is_advised_only_there() 
             node["status"]["allocatable"] = allocatable;
         })
     };
-    let on = |policy: &str, node: &NodeView| allocation(&run(json!({"backendPolicy": policy})).spec, Some(node));
+    let on = |policy: &str, node: &NodeView| {
+        allocation(&run(json!({"backendPolicy": policy})).spec, &Settings::default(), Some(node))
+    };
     let plain = offering(json!({"nvidia.com/gpu.present": "false"}), json!({"rdma/hca": "1"}));
     assert_eq!(on("AllowFallback", &plain), Ok(Allocation::default()));
     assert!(on("RequireDevice", &plain).unwrap_err().outcome.message.contains("AllowFallback"));

@@ -39,7 +39,7 @@ pub fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit) -> Next {
     if let Some(next) = backing_off(facts, unit) {
         return next;
     }
-    let plan = match obstacle::allocation(&facts.run.spec, unit.node.as_deref()) {
+    let plan = match obstacle::allocation(&facts.run.spec, facts.settings, unit.node.as_deref()) {
         Err(obstacle) => return obstructed(facts, unit, obstacle),
         Ok(allocation) => match plans.get(facts.run, allocation) {
             Ok(plan) => plan,
@@ -111,7 +111,7 @@ fn backing_off(facts: &Facts<'_>, unit: &Unit) -> Option<Next> {
 /// A node that comes back from a reboot is short of GPUs anew. One that flaps must still run out of time.
 fn obstructed(facts: &Facts<'_>, unit: &Unit, Obstacle { outcome, patience }: Obstacle) -> Next {
     let own = clock(unit, outcome.reason, facts.now);
-    let has_grace = patience < facts.run.spec.timeouts.queue.get();
+    let has_grace = patience != facts.run.spec.timeouts.queue.get();
     // It may have rebooted while no operator looked.
     let ready_since =
         unit.node.as_ref().filter(|node| node.is_ready && has_grace).map(|node| node.readiness_since.min(facts.now));

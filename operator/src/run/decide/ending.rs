@@ -1,16 +1,17 @@
-//! What follows a unit's outcome: room for evidence, and once all have one, outliers and the nodes' recorded verdicts.
+//! What follows a unit's outcome: its breakdown is weighed, bad news is recorded at once, and evidence makes room. Once
+//! all have an outcome, they are held against each other, and the rest is recorded.
 //! Each part can be repeated, since the run counts as finished only after them all.
 
 use std::{sync::Arc, time::Duration};
 
-use assay_crds::outcome::Calibration;
+use assay_crds::outcome::{Calibration, Reason, Verdict};
 use assay_verdict::Standing;
 use jiff::Timestamp;
 
 use super::{Action, Facts, Next, Task, Work, next::retry_at, work::BATCH};
 use crate::{
-    node_verdict::record::{self, NodeResult},
-    run::{observe::Unit, peers::Standings},
+    node_verdict::record::{self, NodeResult, Stage},
+    run::{breakdowns::Witnesses, observe::Unit, peers::Standings},
 };
 
 /// How long requests that fail by the API server's own fault may keep the run from finishing.
@@ -55,6 +56,13 @@ pub(super) fn after_units(
         is_done
     };
 
+    let witnesses = Witnesses::of(facts.run, units);
+    let fail =
+        |unit: &Unit| Some(Action::FailForBreakdown(witnesses.as_ref()?.failure(unit)?, facts.storage.room_for(unit)));
+    let records = record::records_node_verdicts(facts.run, facts.settings);
+    if !is_done(work, &fail) || (records && !is_done(work, &|unit| record_verdict(facts, unit, None))) {
+        return None;
+    }
     if !is_done(work, &|unit| compact(facts, unit)) || !next.iter().all(Next::is_over) {
         return None;
     }
@@ -68,8 +76,7 @@ pub(super) fn after_units(
     if !is_done(work, &|unit| revise(facts, unit, standings.get(&unit.name)?)) {
         return None;
     }
-    let records = record::records_node_verdicts(facts.run, facts.settings);
-    if records && !is_done(work, &|unit| record_verdict(facts, unit, standings)) {
+    if records && !is_done(work, &|unit| record_verdict(facts, unit, Some(standings))) {
         return None;
     }
     Some(Ending { calibration: facts.state.peers.calibration().cloned(), ..ending })
@@ -97,20 +104,29 @@ fn revise(facts: &Facts<'_>, unit: &Unit, standing: &Standing) -> Option<Action>
     has_news.then(|| Action::Revise(standing.clone(), facts.storage.room_for(unit)))
 }
 
-fn record_verdict(facts: &Facts<'_>, unit: &Unit, standings: &Standings) -> Option<Action> {
-    if facts.state.unit(&unit.name).is_verdict_recorded {
+/// With no `standings`, only what no peer can change is recorded: a Fail, or the loss of a Pass.
+fn record_verdict(facts: &Facts<'_>, unit: &Unit, standings: Option<&Standings>) -> Option<Action> {
+    let stored = unit.outcome()?;
+    let standing = standings.and_then(|standings| standings.get(&unit.name));
+    let stage = match stored.verdict {
+        Verdict::Fail if standing.is_some_and(|standing| !standing.checks.is_empty()) => Stage::Final,
+        Verdict::Fail => Stage::Failed,
+        Verdict::NoVerdict if stored.reason != Reason::NothingJudged => Stage::InDoubt,
+        Verdict::NoVerdict | Verdict::Pass => standings.and(Some(Stage::Final))?,
+    };
+    if facts.state.unit(&unit.name).recorded >= Some(stage) {
         return None;
     }
     let node = unit.node.as_ref()?;
     let report = unit.report.as_ref()?;
-    let plan = record::whole_node_plan(facts.run, report, node)?;
-    let mut outcome = unit.outcome()?.clone();
+    let plan = record::whole_node_plan(facts.run, report, node, unit.verdict.as_deref())?;
+    let mut outcome = stored.clone();
     let mut figures = report.figures.to_vec();
-    if let Some(standing) = standings.get(&unit.name) {
+    if let Some(standing) = standing {
         standing.apply(&mut outcome, &mut figures);
     }
     // Otherwise its report could not be revised, and no verdict may rest on less than a stored report.
-    let is_stored = Some(&outcome) == unit.outcome();
-    let result = NodeResult { node: Arc::clone(node), report: Arc::clone(report), outcome, figures, plan };
+    let is_stored = outcome == *stored;
+    let result = NodeResult { node: Arc::clone(node), report: Arc::clone(report), outcome, figures, plan, stage };
     is_stored.then(|| Action::RecordVerdict(Box::new(result)))
 }

@@ -75,6 +75,8 @@ pub enum Action {
     Revise(Standing, Room),
     /// Give up whole evidence for summaries, since worse nodes need the room.
     Compact(Room),
+    /// Store the failure that its breakdown amounts to.
+    FailForBreakdown(Outcome, Room),
     RecordVerdict(Box<NodeResult>),
 }
 

@@ -26,7 +26,7 @@ use super::{
 };
 use crate::{
     attempt::{collect::Log, launch::Launch, pod},
-    cache::{AgentPod, NodeView, Owner, ReportView, RunView},
+    cache::{AgentPod, NodeView, Owner, ReportView, RunView, VerdictView},
     node_verdict::record::{self, NodeResult},
     placement::{
         arbiter::{Arbiter, Claims, Rank},
@@ -72,6 +72,14 @@ impl Cluster for Kubernetes<'_> {
 
     fn node(&self, name: &str) -> Option<Arc<NodeView>> {
         self.context.caches.node(name)
+    }
+
+    fn verdict(&self, node: &str) -> Option<Arc<VerdictView>> {
+        self.context.caches.verdict_named(node)
+    }
+
+    fn verdicts(&self) -> Vec<Arc<VerdictView>> {
+        self.context.caches.all_verdicts().into_values().collect()
     }
 
     fn pods(&self) -> BTreeMap<String, Arc<AgentPod>> {
@@ -174,8 +182,9 @@ impl Cluster for Kubernetes<'_> {
     }
 
     async fn record_verdict(&self, result: &NodeResult) -> Result<(), Error> {
-        let evidence = async { Ok(self.read_report(&result.report.name).await?.and_then(|record| record.evidence)) };
-        record::write(&self.context.operator, &self.context.caches, self.run, result, evidence).await
+        let stored = if result.report.has_evidence { self.read_report(&result.report.name).await? } else { None };
+        let evidence = stored.and_then(|record| record.evidence);
+        record::write(&self.context.operator, &self.context.caches, self.run, result, evidence.as_ref()).await
     }
 
     async fn warn(&self, reason: &str, note: &str) {

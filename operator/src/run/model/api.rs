@@ -82,6 +82,14 @@ impl Cluster for Api<'_> {
         unreachable!("no run has a baseline")
     }
 
+    fn verdict(&self, _: &str) -> Option<Arc<crate::cache::VerdictView>> {
+        None
+    }
+
+    fn verdicts(&self) -> Vec<Arc<crate::cache::VerdictView>> {
+        Vec::new()
+    }
+
     fn report_of(&self, _: &RunView, _: &str) -> Option<Arc<ReportView>> {
         unreachable!("no run has a baseline")
     }

@@ -1,9 +1,10 @@
 //! What an attempt's reports, or the lack of them, mean for the node.
 
 use assay_crds::{
-    benchmark_report::{Attempt, AttemptEnd, Evidence, NodeRecord},
+    benchmark_report::{Attempt, AttemptEnd, Breakdown, Evidence, NodeRecord},
     benchmark_run::BenchmarkRunSpec,
     conditions::time,
+    criteria::Source,
     outcome::{CheckKind, Outcome, Reason, Verdict},
 };
 use assay_report::{Backend, Sharing};
@@ -12,6 +13,9 @@ use jiff::Timestamp;
 
 use super::{judge, references::References};
 use crate::attempt::{collect::Collected, retry};
+
+/// What the NVIDIA container toolkit says of a driver that does not load.
+const DRIVER_ERRORS: [&str; 3] = ["driver not loaded", "driver/library version mismatch", "failed to initialize nvml"];
 
 /// The record with this evidence, and its attempt still open.
 pub fn hold_evidence(spec: &BenchmarkRunSpec, record: NodeRecord, evidence: Evidence) -> NodeRecord {
@@ -27,7 +31,7 @@ pub fn end_attempt(
     now: Timestamp,
 ) -> NodeRecord {
     let Some(attempt) = record.attempts.last_mut() else { return record };
-    let Collected { evidence, fault, exit_code, output_tail } = without_fallback(collected, attempt);
+    let Collected { mut evidence, fault, exit_code, output_tail } = without_fallback(collected, attempt);
     let fault = fault.map(|fault| explained(fault, output_tail.as_deref().unwrap_or_default()));
     let (judged, starts_baseline) = match fault {
         None => judge::judge(spec, references, &evidence),
@@ -37,13 +41,45 @@ pub fn end_attempt(
     let outcome = under_mps(outcome, attempt.sharing);
     let message = outcome.message.clone();
     attempt.end = Some(AttemptEnd { at: time(now), reason: outcome.reason, message, exit_code, output_tail });
+    let gpus = attempt.gpus;
+    let breakdown = breakdown(spec, &record.attempts, &outcome, &evidence, references).filter(|_| gpus > 0);
+    let is_series = spec.baseline.as_ref().is_some_and(|baseline| matches!(baseline.source, Source::Schedule(_)));
+    if is_series && references.is_own_baseline && !starts_baseline {
+        evidence.series_start = references.baseline.as_ref().and_then(assay_verdict::series_start);
+    }
     record = NodeRecord { starts_baseline, incomplete, waits: Vec::new(), ..record };
     if !evidence.steps.is_empty() {
         let evidence = folded(spec, Evidence { checks, scorecard, changes, warnings, ..evidence });
         record = NodeRecord { backend, figures, evidence: Some(evidence), ..record };
     }
     let has_retries = record.attempts.len() <= spec.retries.into();
-    if retry::is_transient(&outcome) && has_retries { record } else { close(record, outcome, now) }
+    if retry::is_transient(&outcome) && has_retries {
+        record
+    } else {
+        close(NodeRecord { breakdown, ..record }, outcome, now)
+    }
+}
+
+/// The breakdown of a node whose last attempt ends so. In a comparison it may be one side's, and is nobody's.
+fn breakdown(
+    spec: &BenchmarkRunSpec,
+    attempts: &[Attempt],
+    outcome: &Outcome,
+    evidence: &Evidence,
+    references: &References,
+) -> Option<Breakdown> {
+    let is_heat = |reason: Reason| matches!(reason, Reason::Throttled | Reason::HardwareRefused);
+    let mut ends = attempts.iter().filter_map(|attempt| attempt.end.as_ref());
+    if spec.compare.is_some() || (is_heat(outcome.reason) && !ends.all(|end| is_heat(end.reason))) {
+        return None;
+    }
+    // The container toolkit starts no container on a node whose driver does not load, so no report says so.
+    let message = outcome.message.to_lowercase();
+    let lacks_driver =
+        outcome.reason == Reason::StartFailed && DRIVER_ERRORS.iter().any(|words| message.contains(words));
+    let without_report = || Breakdown { plan: Default::default(), worked_in_baseline: references.baseline.is_some() };
+    assay_verdict::breakdown::find(outcome, evidence, references.baseline.as_ref())
+        .or(lacks_driver.then(without_report))
 }
 
 /// The record with an attempt whose pod the API server refused.
@@ -158,6 +194,18 @@ mod tests {
         assert_eq!(ended(Some(9), Some(Reason::PodLost), 1), (None, Reason::PodLost));
         assert_eq!(ended(Some(1), Some(Reason::PodLost), 1), (Some(Verdict::Fail), Reason::BudgetMissed));
         assert_eq!(ended(None, None, 1).0, Some(Verdict::NoVerdict));
+    }
+
+    #[test]
+    fn a_container_that_cannot_start_is_a_breakdown_only_for_want_of_a_driver() {
+        let is_breakdown = |words: &str| {
+            let record = report("n", json!({"attempts": [{"pod": "p", "gpus": 8, "startedAt": at(0)}]})).record.clone();
+            let collected =
+                Collected { fault: Some(Outcome::no_verdict(Reason::StartFailed, words)), ..Collected::default() };
+            end_attempt(&run(json!({})).spec, record, collected, &References::default(), at(1)).breakdown.is_some()
+        };
+        assert!(is_breakdown("nvidia-container-cli: initialization error: nvml error: driver not loaded"));
+        assert!(!is_breakdown("exec: no such file or directory"));
     }
 
     #[test]

@@ -89,8 +89,12 @@ mod tests {
 
         let mut other_kernel = evidence(90);
         other_kernel.steps[0].report.environment.kernel_version = Some("6.1".into());
-        assert_eq!(judged(Some(other_kernel.clone()), false), (Reason::UnfairBaseline, false));
-        assert_eq!(judged(Some(other_kernel), true), (Reason::NothingJudged, true));
+        assert_eq!(judged(Some(other_kernel), true), (Reason::Regression, false));
+
+        let mut other_processor = evidence(90);
+        other_processor.steps[0].report.environment.cpu_model = Some("other".into());
+        assert_eq!(judged(Some(other_processor.clone()), false), (Reason::UnfairBaseline, false));
+        assert_eq!(judged(Some(other_processor), true), (Reason::NothingJudged, true));
     }
 
     #[test]

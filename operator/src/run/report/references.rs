@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 
 use crate::{
-    cache::{NodeView, ReportView, RunView},
+    cache::{NodeView, ReportView, RunView, VerdictView},
     runtime::after,
 };
 
@@ -45,6 +45,7 @@ impl Sources {
         run: &BenchmarkRun,
         neighbours: &[Arc<RunView>],
         node: Option<&NodeView>,
+        verdict: Option<&VerdictView>,
         report_in: impl Fn(&RunView) -> Option<Arc<ReportView>>,
     ) -> Self {
         let Some(source) = run.spec.sources().next() else { return Self::default() };
@@ -53,19 +54,28 @@ impl Sources {
             let control = earlier.filter(|other| other.has_calibration).max_by_key(|other| other.created_at);
             return Self { control_run: control.map(|control| control.name.clone()), ..Self::default() };
         }
-        // A node that has taken another's name has not taken its past.
-        let is_usable = |report: &Arc<ReportView>| {
-            node.is_none_or(|node| report.is_of(node)) && (matches!(source, Source::Run(_)) || report.is_baseline())
-        };
-        let baseline =
-            earlier.filter_map(|other| report_in(other)).filter(is_usable).max_by_key(|report| report.recency());
+        // A schedule's baseline follows the cards, which are compared later. A run's is of one Node.
+        let is_series = matches!(source, Source::Schedule(_));
+        let is_usable =
+            |report: &ReportView| if is_series { report.is_baseline() } else { node.is_none_or(|it| report.is_of(it)) };
+        let reports = earlier.filter_map(|other| Some((other, report_in(other).filter(|report| is_usable(report))?)));
+        let latest = reports.max_by_key(|(_, report)| report.recency());
+        let baseline = latest.filter(|(other, report)| !(is_series && is_given_up(other, report, verdict)));
         let is_own = |other: &Arc<RunView>| Some(&other.uid) == run.metadata.uid.as_ref() && other.is_from(source);
         Self {
-            baseline_report: baseline.map(|report| report.name.clone()),
-            is_own_baseline: matches!(source, Source::Schedule(_)) && neighbours.iter().any(is_own),
+            baseline_report: baseline.map(|(_, report)| report.name.clone()),
+            is_own_baseline: is_series && neighbours.iter().any(is_own),
             control_run: None,
         }
     }
+}
+
+/// Whether the node was released since, or the NodeVerdict that held this result was deleted.
+fn is_given_up(run: &RunView, report: &ReportView, verdict: Option<&VerdictView>) -> bool {
+    let at = report.finished_at();
+    let was_recorded = run.records_node_verdicts && report.is_of_whole_node();
+    verdict.is_some_and(|verdict| verdict.released_at.is_some() && verdict.released_at >= at)
+        || (was_recorded && verdict.is_none_or(|verdict| verdict.recorded_since > at))
 }
 
 /// Why the run cannot start on the earlier run that it names, and whether to wait for that to change.
@@ -91,7 +101,23 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::{at, run};
+    use crate::testing::{at, concluded, report, run, verdict};
+
+    #[test]
+    fn a_release_or_a_deleted_verdict_ends_a_schedules_baseline() {
+        let mut record = concluded("Pass", "Passed");
+        record["finishedAt"] = json!(at(10));
+        record["attempts"][0]["wholeNode"] = json!(true);
+        let pass = report("n", record);
+        let given_up = |records_node_verdicts, fields: Option<serde_json::Value>| {
+            let verdict = fields.map(|fields| verdict("n", "Passed", fields));
+            is_given_up(&RunView { records_node_verdicts, ..RunView::default() }, &pass, verdict.as_deref())
+        };
+        assert!(given_up(true, None) && given_up(true, Some(json!({"recordedSince": at(11)}))));
+        assert!(given_up(false, Some(json!({"releasedAt": at(11)}))));
+        assert!(!given_up(false, None) && !given_up(true, Some(json!({}))));
+        assert!(!given_up(true, Some(json!({"recordedSince": at(10), "releasedAt": at(9)}))));
+    }
 
     #[test]
     fn a_run_waits_for_the_run_that_it_names_but_not_for_ever() {

@@ -23,7 +23,7 @@ use super::{
     observe::{Observed, Unit},
     peers::Standings,
 };
-use crate::{placement::targets::Chosen, runtime::watch::Limited};
+use crate::{cache::VerdictView, placement::targets::Chosen, runtime::watch::Limited};
 
 /// One unit as the status shows it.
 struct Shown<'a> {
@@ -31,6 +31,8 @@ struct Shown<'a> {
     next: &'a Next,
     outcome: Option<Cow<'a, Outcome>>,
     standing: Option<&'a Standing>,
+    /// The run has, so that its Pass has cleared what it could.
+    has_ended: bool,
 }
 
 /// The run cannot fix its targets yet.
@@ -120,11 +122,18 @@ impl<'a> Shown<'a> {
         if let Some((outcome, standing)) = outcome.as_mut().zip(standing) {
             standing.apply(outcome.to_mut(), &mut []);
         }
-        Self { unit, next, outcome, standing }
+        Self { unit, next, outcome, standing, has_ended: standings.is_some() }
     }
 
     fn verdict(&self) -> Option<Verdict> {
         self.outcome.as_ref().map(|outcome| outcome.verdict)
+    }
+
+    /// Its NodeVerdict's message, if it passed here and that is still Fail.
+    fn standing_failure(&self) -> Option<&str> {
+        let is_own = |verdict: &&VerdictView| self.unit.node.as_ref().is_some_and(|node| node.uid == verdict.node_uid);
+        let verdict = self.unit.verdict.as_deref().filter(is_own).filter(|it| it.verdict == Verdict::Fail)?;
+        (self.verdict() == Some(Verdict::Pass) && self.has_ended).then_some(&*verdict.message)
     }
 
     /// Marks the figures that its peers have judged.

@@ -24,7 +24,7 @@ pub(super) fn rows(shown: &[Shown<'_>], awaits_peers: bool) -> Vec<NodeRow> {
             Some(Verdict::Fail) => 0,
             Some(Verdict::NoVerdict) => 1,
             None => 2 + u8::from(one.unit.attempts().is_empty()),
-            Some(Verdict::Pass) => 4,
+            Some(Verdict::Pass) => 4 + u8::from(one.standing_failure().is_none()),
         };
         (rank, one.outcome.as_ref().map(|outcome| outcome.reason))
     });
@@ -47,14 +47,16 @@ fn row(shown: &Shown<'_>, awaits_peers: bool) -> NodeRow {
         (figure.benchmark.to_string(), format!("{value:.4}{note}").into())
     });
     let (reason, message) = position(shown);
+    let standing = shown.standing_failure().map(|failure| format!("it passed here, but {failure}").into());
     NodeRow {
         name: shown.unit.name.as_str().into(),
         verdict: shown.verdict(),
         provisional: awaits_peers
             && shown.unit.has_evidence()
             && shown.verdict().is_some_and(|verdict| verdict != Verdict::Fail),
+        failure_stands: standing.is_some(),
         reason,
-        message,
+        message: standing.unwrap_or(message),
         headlines: headlines.collect(),
         report: report.map(|report| report.name.as_str().into()).unwrap_or_default(),
     }

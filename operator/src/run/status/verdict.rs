@@ -42,7 +42,16 @@ pub(super) fn of(
         (_, Some(cause)) => Outcome::no_verdict(Reason::NotRecorded, cause),
         (_, None) => gap.or_else(|| stopped_early().cloned()).unwrap_or(of_nodes),
     };
-    RunVerdict { outcome, advisory }
+    RunVerdict { outcome: with_standing_failures(outcome, shown), advisory }
+}
+
+/// A Pass must not read as if it had cleared a node that is still failed.
+fn with_standing_failures(outcome: Outcome, shown: &[Shown<'_>]) -> Outcome {
+    let mut standing = shown.iter().filter_map(|one| Some((&one.unit.name, one.standing_failure()?)));
+    let Some((name, failure)) = standing.next().filter(|_| outcome.verdict == Verdict::Pass) else { return outcome };
+    let count = standing.count() + 1;
+    let message = format!("{} Still failed: {count}. {name}: {failure}", outcome.message);
+    Outcome { message: message.into(), ..outcome }
 }
 
 /// Whatever the coverage, since a result that is not in a report may have been a failure.

@@ -1,6 +1,6 @@
 //! The watch behind a controller, which keeps each object's spec and status whole.
 
-use assay_crds::{BenchmarkRun, BenchmarkSchedule, tenant_slo::TenantSLO};
+use assay_crds::{BenchmarkRun, BenchmarkSchedule, NodeRelease, tenant_slo::TenantSLO};
 use futures::{channel::mpsc, stream};
 use kube::runtime::{
     Controller,
@@ -24,6 +24,10 @@ impl Reconciled for BenchmarkRun {
 
 impl Reconciled for BenchmarkSchedule {
     const QUOTA: Quota = Quota::Bytes(4 << 20);
+}
+
+impl Reconciled for NodeRelease {
+    const QUOTA: Quota = Quota::Bytes(64 << 10);
 }
 
 impl Reconciled for TenantSLO {

@@ -1,4 +1,4 @@
-use assay_crds::conditions::is_true;
+use assay_crds::{benchmark_run::NodeChoice, conditions::is_true};
 use serde_json::{Value, json};
 
 use super::*;
@@ -10,7 +10,7 @@ use crate::{
 fn decided(spec: Value, active: &[&str], second: i64) -> Decision {
     let own_runs =
         active.iter().map(|name| Arc::new(RunView { name: name.to_string(), ..RunView::default() })).collect();
-    decide(&schedule(spec), &Settings::default(), &Observed { own_runs, nodes: Vec::new() }, at(second))
+    decide(&schedule(spec), &Settings::default(), &Observed { own_runs, ..Observed::default() }, at(second))
 }
 
 fn started(decision: &Decision) -> (Option<String>, Option<i64>) {
@@ -48,6 +48,7 @@ fn a_schedule_that_cannot_work_is_stalled_and_starts_nothing() {
     let template = json!({"spec": {"nodes": {"selector": {}, "includeCordoned": true}}});
     for (spec, reason) in [
         (json!({"schedule": "nightly"}), "InvalidSpec"),
+        (json!({"triggers": {"nodeIdle": {"olderThan": "7d"}}}), "InvalidSpec"),
         (json!({"schedule": "0 0 30 2 *"}), "InvalidSpec"),
         (json!({"schedule": "@hourly", "template": template}), "NotPermitted"),
     ] {
@@ -60,19 +61,54 @@ fn a_schedule_that_cannot_work_is_stalled_and_starts_nothing() {
 #[test]
 fn a_hundred_nodes_that_join_over_five_minutes_make_three_runs() {
     let mut schedule = schedule(json!({"triggers": {"nodeJoined": true}}));
-    let mut observed = Observed { own_runs: Vec::new(), nodes: vec![node("old", |_| ())] };
+    let mut observed = Observed { nodes: vec![node("old", |_| ())], ..Observed::default() };
     let mut batches = Vec::new();
     for second in 0..600 {
         if second % 3 == 1 && second < 300 {
             observed.nodes.push(node(&format!("n{second}"), |_| ()));
         }
         let mut decision = decide(&schedule, &Settings::default(), &observed, at(second));
-        if let Some(run) = decision.triggered {
-            batch_done(&mut decision.status, &run, &observed.nodes);
+        if let Some(run) = decision.triggered.pop() {
+            note_run(&mut decision.status, &run, &observed.nodes);
             let NodeChoice::Names(names) = run.spec.nodes.choice else { panic!() };
             batches.push(names.len());
         }
         schedule.status = Some(decision.status);
     }
     assert_eq!((batches, schedule.status.unwrap().triggers.unwrap().pending_nodes), (vec![41, 41, 18], 0));
+}
+
+#[test]
+fn a_node_that_cannot_be_measured_is_named_gets_one_run_at_the_deadline_and_stays_due() {
+    let mut schedule = schedule(json!({"triggers": {"nodeJoined": true, "batchWindow": "10s"}}));
+    let mut observed = Observed::default();
+    let mut made = Vec::new();
+    let mut step = |second, nodes: Vec<Arc<NodeView>>| {
+        observed.nodes = nodes;
+        let mut decision = decide(&schedule, &Settings::default(), &observed, at(second));
+        for run in &decision.triggered {
+            note_run(&mut decision.status, run, &observed.nodes);
+            made.push(run.name_any());
+        }
+        schedule.status = Some(decision.status.clone());
+        decision.status.triggers.unwrap()
+    };
+    let cordoned = || vec![node("n", |node| node["spec"]["unschedulable"] = json!(true))];
+    step(0, Vec::new());
+    step(5, cordoned());
+    let waiting = step(3604, cordoned());
+    let blocked = &waiting.blocked_nodes[0];
+    assert_eq!(
+        (&*blocked.name, blocked.reason, blocked.since.0, waiting.overdue_nodes),
+        ("n", Reason::NodeCordoned, at(5), 0)
+    );
+    assert_eq!([3605, 9000].map(|second| step(second, cordoned()).overdue_nodes), [1, 1]);
+    assert_eq!([9001, 9011].map(|second| step(second, vec![node("n", |_| ())]).overdue_nodes), [0, 0]);
+    assert_eq!(made, ["s-blocked-5", "s-nodes-9001"]);
+}
+
+#[test]
+fn times_that_pass_behind_a_run_are_counted_as_left_out() {
+    let left_out = |second| decided(json!({"schedule": "@hourly"}), &["stuck"], second).status.starts_left_out;
+    assert_eq!([3600, 7200, 11_000].map(left_out), [0, 1, 2]);
 }

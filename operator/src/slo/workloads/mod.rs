@@ -119,6 +119,6 @@ async fn keep_time(
 }
 
 fn recorded(caches: &Caches, node: &str) -> Option<Recorded> {
-    let recorded = caches.verdict(&*caches.node(node)?)?;
-    Some(Recorded { passed: recorded.verdict == Verdict::Pass, measured_at: recorded.measured_at })
+    let recorded = caches.verdict(&*caches.node(node)?).filter(|recorded| recorded.verdict != Verdict::NoVerdict)?;
+    Some(Recorded { passed: recorded.verdict == Verdict::Pass, measured_at: recorded.measured_at.unwrap_or_default() })
 }

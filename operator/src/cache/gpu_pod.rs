@@ -1,0 +1,134 @@
+//! What the idle trigger keeps of a pod that holds GPUs, or waits for them.
+
+use std::collections::BTreeMap;
+
+use assay_crds::{
+    benchmark_run::{LabelSelector, Toleration},
+    names,
+};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{NodeSelectorTerm, Pod, PodSpec};
+use kube::{ResourceExt, runtime::watcher::Config};
+use serde_json::json;
+
+use super::NodeView;
+use crate::{
+    devices::usage,
+    placement::tolerations,
+    runtime::{cache::View, read::Keep, watch::Quota},
+};
+
+/// Past these sizes a part of a demand is dropped, so that the pod is taken to fit more nodes than it does.
+const MAX_RESOURCES: usize = 8;
+const MAX_PART_BYTES: usize = 2048;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GpuPod {
+    pub namespace: String,
+    /// It says that it is an agent's, which only a trusted namespace is believed in.
+    pub has_run_label: bool,
+    pub created_at: Timestamp,
+    pub node: Option<String>,
+    /// How many it asks for of each extended resource.
+    pub resources: Box<[(String, u32)]>,
+    /// Present while it waits for a node, with no gate to hold it back.
+    pub demand: Option<Box<Demand>>,
+}
+
+/// Which nodes a pod would take.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Demand {
+    selector: LabelSelector,
+    /// A node must match one of them, if there are any.
+    terms: Vec<LabelSelector>,
+    /// `None` tolerates every taint.
+    tolerations: Option<Vec<Toleration>>,
+}
+
+impl GpuPod {
+    pub fn config() -> Config {
+        Config::default().fields("status.phase!=Succeeded,status.phase!=Failed").page_size(250)
+    }
+
+    pub fn asks_for(&self, resource: &str) -> u32 {
+        self.resources.iter().find(|(name, _)| name == resource).map_or(0, |(_, count)| *count)
+    }
+}
+
+impl View for GpuPod {
+    type Source = Pod;
+
+    const FIELDS: Keep = Keep::Only(&[
+        ("metadata", Keep::METADATA),
+        (
+            "spec",
+            Keep::Only(&[
+                ("nodeName", Keep::All),
+                ("initContainers", usage::LIMITS),
+                ("containers", usage::LIMITS),
+                ("schedulingGates", Keep::All),
+                ("nodeSelector", Keep::All),
+                ("tolerations", Keep::All),
+                ("affinity", Keep::Only(&[("nodeAffinity", Keep::Only(&[("required*", Keep::All)]))])),
+            ]),
+        ),
+    ]);
+    const QUOTA: Quota = Quota::Objects(20_000);
+
+    fn of(pod: Pod) -> Self {
+        let spec = pod.spec.as_ref();
+        let waits = |spec: &&PodSpec| {
+            spec.node_name.is_none()
+                && spec.scheduling_gates.as_ref().is_none_or(Vec::is_empty)
+                && pod.metadata.deletion_timestamp.is_none()
+        };
+        Self {
+            namespace: pod.namespace().unwrap_or_default(),
+            has_run_label: pod.labels().contains_key(names::RUN_UID_LABEL),
+            created_at: pod.creation_timestamp().map(|time| time.0).unwrap_or_default(),
+            node: spec.and_then(|spec| spec.node_name.clone()),
+            resources: spec.into_iter().flat_map(usage::extended_resources).take(MAX_RESOURCES).collect(),
+            demand: spec.filter(waits).map(|spec| Box::new(Demand::of(spec))),
+        }
+    }
+
+    /// A pod that asks for no extended resource is not kept, and one that waits takes more room.
+    fn weight(pod: &Pod) -> usize {
+        let spec = pod.spec.as_ref().filter(|spec| usage::extended_resources(spec).next().is_some());
+        spec.map_or(0, |spec| if spec.node_name.is_some() { 1 } else { 8 })
+    }
+
+    fn group(&self) -> &str {
+        &self.namespace
+    }
+}
+
+impl Demand {
+    /// What the types of a run cannot express, such as the operator Gt, is left out.
+    fn of(spec: &PodSpec) -> Self {
+        let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
+        let required = affinity.and_then(|it| it.required_during_scheduling_ignored_during_execution.as_ref());
+        let term =
+            |term: &NodeSelectorTerm| json!({"matchExpressions": term.match_expressions.clone().unwrap_or_default()});
+        let terms: Vec<_> = required.iter().flat_map(|required| &required.node_selector_terms).map(term).collect();
+        let match_labels: Option<BTreeMap<String, String>> = bounded(&spec.node_selector);
+        Self {
+            selector: LabelSelector { match_labels: match_labels.unwrap_or_default(), ..LabelSelector::default() },
+            terms: bounded(&terms).unwrap_or_default(),
+            tolerations: bounded(&spec.tolerations.as_deref().unwrap_or_default()),
+        }
+    }
+
+    pub fn admits(&self, node: &NodeView) -> bool {
+        let matches = |selector: &LabelSelector| selector.matches(|key| node.labels.get(key));
+        let mut taints = node.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+        matches(&self.selector)
+            && (self.terms.is_empty() || self.terms.iter().any(matches))
+            && self.tolerations.as_ref().is_none_or(|own| taints.all(|taint| tolerations::cover(own, taint)))
+    }
+}
+
+fn bounded<T: serde::de::DeserializeOwned>(part: &impl serde::Serialize) -> Option<T> {
+    let json = serde_json::to_vec(part).ok().filter(|json| json.len() <= MAX_PART_BYTES)?;
+    serde_json::from_slice(&json).ok()
+}
