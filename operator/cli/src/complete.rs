@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Arg, Command, ValueHint};
 
-use crate::cluster;
+use crate::{cluster, nodes};
 
 pub const PROGRAM: &str = "kubectl_complete-assay";
 const WITH_FILES: &str = ":0";
@@ -38,8 +38,10 @@ fn within(command: &Command, before: &[String], typed: &str) -> (Vec<String>, bo
     if typed.starts_with('-') {
         return (command.get_arguments().filter_map(|arg| Some(format!("--{}", arg.get_long()?))).collect(), false);
     }
-    if command.get_name() != "report" {
-        return (Vec::new(), command.get_name() != "run");
+    let takes_a_node =
+        command.get_positionals().any(|arg| arg.get_value_names().is_some_and(|names| names == ["NODE"]));
+    if command.get_name() != "report" && !takes_a_node {
+        return (Vec::new(), !matches!(command.get_name(), "run" | "fleet"));
     }
     let value = |id: &str| {
         let arg = command.get_arguments().find(|arg| arg.get_id() == id)?;
@@ -57,8 +59,9 @@ fn within(command: &Command, before: &[String], typed: &str) -> (Vec<String>, bo
         context: value("context"),
         kubeconfig: value("kubeconfig").map(Into::into),
     };
+    let names = async { if takes_a_node { nodes::names(options).await } else { options.run_names().await } };
     // An error has nowhere to go in the middle of a command line.
-    (cluster::block_on(async { tokio::time::timeout(PATIENCE, options.run_names()).await? }).unwrap_or_default(), false)
+    (cluster::block_on(async { tokio::time::timeout(PATIENCE, names).await? }).unwrap_or_default(), false)
 }
 
 fn names(arg: &Arg, word: &str) -> bool {

@@ -4,6 +4,8 @@
 //! files   (check, compare, calibrate) ──┐
 //!                                       ├──> Results ── output ──> table | json | markdown | junit | html
 //! cluster (run, report) ────────────────┘
+//!
+//! nodes   (fleet, history, evidence, recheck, release) ── NodeVerdicts ──> table | json | html
 //! ```
 //!
 //! The exit status is 0 for Pass, 1 for Fail, and 2 for NoVerdict or unusable input.
@@ -12,6 +14,7 @@ mod cluster;
 mod complete;
 mod files;
 mod manifest;
+mod nodes;
 mod output;
 mod render;
 mod results;
@@ -36,6 +39,11 @@ const NO_VERDICT: u8 = 2;
 enum Command {
     Run(Box<cluster::run::Args>),
     Report(cluster::report::Args),
+    Fleet(nodes::fleet::Args),
+    History(nodes::history::Args),
+    Evidence(nodes::evidence::Args),
+    Recheck(nodes::recheck::Args),
+    Release(nodes::release::Args),
     Check(files::check::Args),
     Compare(files::compare::CompareArgs),
     Calibrate(files::compare::CalibrateArgs),
@@ -77,6 +85,11 @@ fn answer() -> Result<Answer> {
     match Command::parse() {
         Command::Run(args) => cluster::block_on(cluster::run::run(&args)),
         Command::Report(args) => Answer::of(&cluster::block_on(cluster::report::run(&args))?, &args.output),
+        Command::Fleet(args) => cluster::block_on(nodes::fleet::run(&args)),
+        Command::History(args) => cluster::block_on(nodes::history::run(&args)),
+        Command::Evidence(args) => cluster::block_on(nodes::evidence::run(&args)),
+        Command::Recheck(args) => cluster::block_on(nodes::recheck::run(&args)),
+        Command::Release(args) => cluster::block_on(nodes::release::run(&args)),
         Command::Check(args) => Answer::of(&files::check::run(&args)?, &args.output),
         Command::Compare(args) => Answer::of(&files::compare::compare(&args)?, &args.output),
         Command::Calibrate(args) => Answer::of(&files::compare::calibrate(&args)?, &args.output),

@@ -1,7 +1,7 @@
 //! The commands that talk to a cluster, which they find as kubectl does.
 
 mod client;
-mod follow;
+pub mod follow;
 mod oidc;
 mod proxy;
 pub mod report;
@@ -36,10 +36,10 @@ pub struct Options {
 }
 
 pub struct Connection {
-    client: Client,
-    namespace: String,
+    pub client: Client,
+    pub namespace: String,
     /// The flags that make another command reach the same place.
-    flags: String,
+    pub flags: String,
 }
 
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
@@ -48,7 +48,7 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
 
 impl Options {
     /// `own_namespace` is a manifest's.
-    async fn connect(&self, own_namespace: Option<&str>) -> Result<Connection> {
+    pub async fn connect(&self, own_namespace: Option<&str>) -> Result<Connection> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         let config = match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
@@ -94,18 +94,28 @@ impl Options {
 }
 
 impl Connection {
-    fn runs(&self) -> Api<BenchmarkRun> {
+    /// The same cluster, in another namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        let flags = self.flags.replacen(&format!("-n {}", self.namespace), &format!("-n {namespace}"), 1);
+        Self { client: self.client.clone(), namespace: namespace.to_owned(), flags }
+    }
+
+    pub fn runs(&self) -> Api<BenchmarkRun> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 }
 
 /// One request, with a deadline and the API server's own words for a refusal.
-async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
+pub async fn request<T>(call: impl Future<Output = kube::Result<T>>) -> Result<T> {
     match tokio::time::timeout(REQUEST_TIMEOUT, call).await.context("the API server did not answer in 30 seconds")? {
         Ok(answer) => Ok(answer),
         Err(kube::Error::Api(status)) if status.code == 404 && !status.message.contains('"') => {
-            Err(anyhow!("the cluster has no BenchmarkRun kind: install the gpu-assay chart"))
+            Err(anyhow!("the cluster lacks a kind of gpu-assay: install or upgrade the gpu-assay chart"))
         }
+        Err(kube::Error::Api(status)) if status.is_already_exists() => Err(anyhow!(
+            "{}. A run is measured once: delete it, give another name, or use generateName in the manifest",
+            status.message
+        )),
         Err(kube::Error::Api(status)) => Err(anyhow!("{}", status.message)),
         // Only the chain of causes says whether it was the proxy, the name or the certificate.
         Err(kube::Error::Service(error)) => {

@@ -1,11 +1,11 @@
 //! The output formats. Those for people lay out the same sections.
 
-mod html;
+pub mod html;
 mod junit;
 mod markdown;
-mod sections;
-mod table;
-mod words;
+pub mod sections;
+pub mod table;
+pub mod words;
 
 use anyhow::Result;
 

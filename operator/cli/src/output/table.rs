@@ -22,7 +22,7 @@ pub fn render(results: &Results, full: bool) -> String {
     [finish(headline)].into_iter().chain(sections).collect::<Vec<String>>().join("\n")
 }
 
-fn section(Section { title, header, rows, omitted }: Section) -> String {
+pub fn section(Section { title, header, rows, omitted }: Section) -> String {
     let mut table = table();
     // A key that is wrapped word by word cannot be read, and the change says what the two values would.
     let is_tight = header.contains(&"finding") && table.width().is_some_and(|width| width < WIDE);

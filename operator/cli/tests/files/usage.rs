@@ -42,6 +42,9 @@ fn what_cannot_run_is_refused_before_any_cluster_is_asked() {
         ("run -f own.yaml -n other", "the manifest's namespace is own"),
         ("run -f none.yaml", "none.yaml: it holds 0 BenchmarkRuns"),
         ("report a", "no cluster is configured"),
+        ("release a", "--reason"),
+        ("history ../a", "is not a node's name"),
+        ("fleet --stale-after soon", "with its unit"),
     ] {
         folder.run(line).expect(2, words);
     }
@@ -59,6 +62,9 @@ fn completes_for_kubectl_under_its_other_name() {
         (&["run", "-f", ""], ":0"),
         (&["check", ""], ":0"),
         (&["report", ""], ":4"),
+        (&["re"], "report recheck release render :4"),
+        (&["history", ""], ":4"),
+        (&["fleet", "-o", ""], "table json html :4"),
     ] {
         assert_eq!(folder.run_program(&link, words).out.lines().collect::<Vec<&str>>().join(" "), expected);
     }

@@ -1,7 +1,7 @@
 //! One page that needs nothing else: no script, no font and no request.
 
 mod fleet;
-mod plot;
+pub mod plot;
 mod sweep;
 
 use assay_crds::outcome::Verdict;
@@ -20,6 +20,37 @@ pub fn render(results: &Results) -> String {
     let long = Sections { limit: ROWS, ..brief };
     let count = |verdict: Verdict| results.nodes.iter().filter(|node| node.outcome.verdict == verdict).count();
     let compared = results.nodes.iter().filter(|node| node.changes.is_some());
+    let body = html! {
+        header class=(class(Some(results.verdict))) {
+            h1 { b { (results.verdict.to_string()) } " " (&*results.subject) }
+            p { @for reason in &results.reasons { code { (reason.to_string()) } " " } }
+            p { (&*results.message) }
+            @if results.nodes.len() > 1 {
+                p.quiet { (count(Verdict::Pass)) " passed, " (count(Verdict::Fail)) " failed, " (count(Verdict::NoVerdict)) " with no verdict" }
+            }
+        }
+        (folded(brief.limits_missed(), long.limits_missed()))
+        (section(&brief.changes(false)))
+        (section(&brief.warnings()))
+        (fleet::plots(results))
+        @for node in compared.take(NODES_WITH_SWEEPS) { (sweep::plots(node, results.nodes.len() > 1)) }
+        (section(&long.figures()))
+        (folded(brief.scorecards(), long.scorecards()))
+        (section(&long.calibration()))
+        (folded(brief.history(), long.history()))
+        (folded(brief.nodes(), long.nodes()))
+        @if !results.nodes.is_empty() { h2 { "Evidence" } }
+        @for (rank, node) in results.nodes.iter().take(NODES_WITH_EVIDENCE).enumerate() {
+            (evidence(results, node, rank < NODES_WITH_SWEEPS))
+        }
+        @if results.nodes.len() > NODES_WITH_EVIDENCE {
+            p.quiet { "The other " (results.nodes.len() - NODES_WITH_EVIDENCE) " nodes' evidence is in " code { "-o json" } "." }
+        }
+    };
+    page(&format!("{}: {}", results.verdict, results.subject), body)
+}
+
+pub fn page(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -27,42 +58,16 @@ pub fn render(results: &Results) -> String {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                title { (results.verdict.to_string()) ": " (&*results.subject) }
+                title { (title) }
                 style { (PreEscaped(include_str!("page.css"))) }
             }
-            body {
-                header class=(class(Some(results.verdict))) {
-                    h1 { b { (results.verdict.to_string()) } " " (&*results.subject) }
-                    p { @for reason in &results.reasons { code { (reason.to_string()) } " " } }
-                    p { (&*results.message) }
-                    @if results.nodes.len() > 1 {
-                        p.quiet { (count(Verdict::Pass)) " passed, " (count(Verdict::Fail)) " failed, " (count(Verdict::NoVerdict)) " with no verdict" }
-                    }
-                }
-                (folded(brief.limits_missed(), long.limits_missed()))
-                (section(&brief.changes(false)))
-                (section(&brief.warnings()))
-                (fleet::plots(results))
-                @for node in compared.take(NODES_WITH_SWEEPS) { (sweep::plots(node, results.nodes.len() > 1)) }
-                (section(&long.figures()))
-                (folded(brief.scorecards(), long.scorecards()))
-                (section(&long.calibration()))
-                (folded(brief.history(), long.history()))
-                (folded(brief.nodes(), long.nodes()))
-                @if !results.nodes.is_empty() { h2 { "Evidence" } }
-                @for (rank, node) in results.nodes.iter().take(NODES_WITH_EVIDENCE).enumerate() {
-                    (evidence(results, node, rank < NODES_WITH_SWEEPS))
-                }
-                @if results.nodes.len() > NODES_WITH_EVIDENCE {
-                    p.quiet { "The other " (results.nodes.len() - NODES_WITH_EVIDENCE) " nodes' evidence is in " code { "-o json" } "." }
-                }
-            }
+            body { (body) }
         }
     };
     page.into_string() + "\n"
 }
 
-fn class(tone: Option<Verdict>) -> &'static str {
+pub fn class(tone: Option<Verdict>) -> &'static str {
     match tone {
         Some(Verdict::Fail) => "fail",
         Some(Verdict::NoVerdict) => "doubt",
@@ -85,7 +90,7 @@ fn evidence(results: &Results, node: &Node, every_key: bool) -> Markup {
     }
 }
 
-fn section(section: &Section) -> Markup {
+pub fn section(section: &Section) -> Markup {
     html! { @if !section.rows.is_empty() { h2 { (section.title) } (table(section)) } }
 }
 
@@ -99,7 +104,7 @@ fn folded(mut brief: Section, mut long: Section) -> Markup {
     }
 }
 
-fn table(section: &Section) -> Markup {
+pub fn table(section: &Section) -> Markup {
     html! {
         div.scroll { table {
             @if !section.header.is_empty() { thead { tr { @for name in &section.header { th { (name) } } } } }

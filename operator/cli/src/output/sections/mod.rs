@@ -20,6 +20,13 @@ pub struct Section {
     pub omitted: usize,
 }
 
+impl Section {
+    /// One that leaves out no row.
+    pub fn whole(title: &'static str, header: &[&'static str], rows: impl IntoIterator<Item = Row>) -> Self {
+        Self { title, header: header.to_vec(), rows: rows.into_iter().collect(), omitted: 0 }
+    }
+}
+
 pub struct Row {
     /// The verdict whose colour it takes.
     pub tone: Option<Verdict>,
