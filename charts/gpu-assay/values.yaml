@@ -102,6 +102,13 @@ nodeActions:
   enabled: false
   # Also gives a failed node the taint gpuassay.dev/verdict=Fail:NoSchedule.
   taint: false
+  # That taint's key. The cluster autoscaler copies taints that it does not know to new nodes, unless their keys start
+  # with status-taint.cluster-autoscaler.kubernetes.io/. The GPU Operator's DaemonSets must tolerate it.
+  taintKey: gpuassay.dev/verdict
+  # Keys of taints that are lifted from each node whose recorded verdict is Pass, such as one that new nodes join with.
+  removeTaints: []
+  # Also sets the node condition GPUAssayFailed, for remediation tools, and lets the operator patch nodes/status.
+  condition: false
   # The most GPU nodes that are marked as failed at a time: a count, or a percentage that is rounded up.
   maxFailed: 10%
 

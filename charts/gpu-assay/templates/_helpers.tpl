@@ -26,3 +26,14 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- $class := .Values.agent.priorityClass -}}
 {{- $class.name | default (ternary (printf "%s-agent" (include "gpu-assay.name" .)) "" $class.create) -}}
 {{- end -}}
+
+{{/* The key of a failed node's taint, unless it is the default. */}}
+{{- define "gpu-assay.ownTaintKey" -}}
+{{- $key := .Values.nodeActions.taintKey | default "gpuassay.dev/verdict" -}}
+{{- if ne $key "gpuassay.dev/verdict" }}{{ $key }}{{ end -}}
+{{- end }}
+
+{{- define "gpu-assay.staleSeconds" -}}
+{{- $age := .Values.alerts.staleAfter -}}
+{{- mul (regexFind "[0-9]+" $age | atoi) (ternary 86400 3600 (hasSuffix "d" $age)) -}}
+{{- end }}

@@ -1,9 +1,7 @@
 {{- if .Values.alerts.enabled -}}
-{{- $age := .Values.alerts.staleAfter -}}
-{{- $seconds := mul (regexFind "[0-9]+" $age | atoi) (ternary 86400 3600 (hasSuffix "d" $age)) -}}
 {{- $text := .Files.Get "files/alerts.yaml" | replace "OPERATOR_NAMESPACE" .Release.Namespace -}}
 {{- $rules := list -}}
-{{- range $text | replace "STALE_SECONDS" (toString $seconds) | fromYamlArray -}}
+{{- range $text | replace "STALE_SECONDS" (include "gpu-assay.staleSeconds" .) | fromYamlArray -}}
 {{- if not (has .alert $.Values.alerts.disabled) -}}
 {{- $_ := merge .labels (eq .labels.severity "critical" | ternary (dict "page" "true") (dict)) ($.Values.alerts.labels | default dict) -}}
 {{- $url := $.Values.runbookUrl -}}

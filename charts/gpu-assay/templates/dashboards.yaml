@@ -13,6 +13,6 @@ metadata:
 data:
   {{- range $path, $_ := .Files.Glob "files/dashboards/*.json" }}
   {{- /* A tenant can export series under the operator's names, but not from the operator's namespace. */}}
-  gpu-assay-{{ base $path }}: {{ $.Files.Get $path | replace "OPERATOR_NAMESPACE" $.Release.Namespace | mustFromJson | toJson | quote }}
+  gpu-assay-{{ base $path }}: {{ $.Files.Get $path | replace "OPERATOR_NAMESPACE" $.Release.Namespace | replace "STALE_SECONDS" (include "gpu-assay.staleSeconds" $) | mustFromJson | toJson | quote }}
   {{- end }}
 {{- end }}

@@ -70,6 +70,18 @@ spec:
             {{- with .Values.nodeActions }}
             - --node-actions={{ if not .enabled }}off{{ else if .taint }}taint{{ else }}label{{ end }}
             - --node-actions-max-failed={{ .maxFailed }}
+            {{- if and (not .enabled) (or .removeTaints .condition) }}
+            {{- fail "nodeActions.removeTaints and nodeActions.condition need nodeActions.enabled" }}
+            {{- end }}
+            {{- with include "gpu-assay.ownTaintKey" $ }}
+            - --node-actions-taint-key={{ . }}
+            {{- end }}
+            {{- range .removeTaints }}
+            - --node-actions-remove-taint={{ . }}
+            {{- end }}
+            {{- if .condition }}
+            - --node-actions-condition
+            {{- end }}
             {{- end }}
           env:
             - name: POD_NAME
@@ -118,6 +130,9 @@ spec:
       {{- end }}
       tolerations:
         - {key: gpuassay.dev/verdict, operator: Exists, effect: NoSchedule}
+        {{- with include "gpu-assay.ownTaintKey" . }}
+        - {key: {{ . | quote }}, operator: Exists, effect: NoSchedule}
+        {{- end }}
         {{- with .Values.tolerations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

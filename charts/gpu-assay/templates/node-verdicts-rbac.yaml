@@ -7,7 +7,7 @@ metadata:
   labels:
     {{- include "gpu-assay.labels" . | nindent 4 }}
 rules:
-  # Where owner references are policed, changing the node that owns a verdict needs delete.
+  # A verdict is deleted some time after its node.
   - apiGroups: [gpuassay.dev]
     resources: [nodeverdicts]
     verbs: [create, update, delete]

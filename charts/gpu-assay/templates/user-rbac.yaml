@@ -11,7 +11,7 @@ metadata:
     {{- end }}
 rules:
   - apiGroups: [gpuassay.dev]
-    resources: [benchmarkruns, benchmarkreports, benchmarkschedules, nodeverdicts, tenantslos]
+    resources: [benchmarkruns, benchmarkreports, benchmarkschedules, nodereleases, nodeverdicts, tenantslos]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -43,4 +43,18 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [gpuassay.dev]
     resources: [benchmarkreports]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}-noderelease-editor
+  labels:
+    {{- include "gpu-assay.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [gpuassay.dev]
+    resources: [nodereleases]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [gpuassay.dev]
+    resources: [nodeverdicts]
     verbs: [get, list, watch]

@@ -7,6 +7,7 @@ configMapGenerator:
     files:
       - resource.customizations.health.gpuassay.dev_BenchmarkRun=conditions.lua
       - resource.customizations.health.gpuassay.dev_BenchmarkSchedule=conditions.lua
+      - resource.customizations.health.gpuassay.dev_NodeRelease=conditions.lua
       - resource.customizations.health.gpuassay.dev_TenantSLO=conditions.lua
       - resource.customizations.health.gpuassay.dev_BenchmarkReport=outcome.lua
       - resource.customizations.health.gpuassay.dev_NodeVerdict=outcome.lua
