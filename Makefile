@@ -71,8 +71,9 @@ soak: tools
 # With symbols, so that a profiler can name what it finds.
 bench: export CARGO_PROFILE_RELEASE_STRIP = none
 bench: tools
-	cargo build --release --workspace --bin assay-operator --bench scale
-	cargo bench --workspace --bench scale -- --operator "$(CARGO_TARGET_DIR)/release/assay-operator" $(BENCH_ARGS)
+	cargo build --release --workspace --bin assay-operator --bin kubectl-assay --bench scale
+	cargo bench --workspace --bench scale -- --operator "$(CARGO_TARGET_DIR)/release/assay-operator" \
+	  --plugin "$(CARGO_TARGET_DIR)/release/kubectl-assay" $(BENCH_ARGS)
 
 tools:
 	@e2e/install-tools.sh test

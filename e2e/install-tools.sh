@@ -36,6 +36,8 @@ list_needs() {
   need demo debian prometheus-alertmanager has prometheus-alertmanager
   need check debian g++ has g++
   need check debian python3 has python3
+  need - debian chromium has chromium
+  need - debian fonts-dejavu-core test -d /usr/share/fonts/truetype/dejavu
   need - debian lua5.1 has lua5.1
   need - debian python3-venv python3 -c 'import ensurepip, venv'
   need - debian python3-pip python3 -c 'import pip'

@@ -25,6 +25,7 @@ pub mod stand_in;
 pub mod tenant;
 mod tls;
 mod tools;
+pub mod verdicts;
 mod wait;
 mod workspace;
 

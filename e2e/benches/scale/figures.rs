@@ -10,6 +10,7 @@ pub struct Figures {
     /// The most memory that the operator had held by the end of that run.
     pub peak_bytes: u64,
     pub cancel: Option<Cancel>,
+    pub listing: Option<Listing>,
     pub slos: Option<Comparison>,
     pub crowded: Option<Crowded>,
 }
@@ -30,6 +31,12 @@ pub struct Cancel {
     pub size: usize,
     pub first: Duration,
     pub last: Duration,
+}
+
+pub struct Listing {
+    pub size: usize,
+    pub fleet: Duration,
+    pub kubectl: Duration,
 }
 
 pub struct Crowded {
@@ -62,6 +69,10 @@ pub fn print_goals(whole: &Figures, tenth: Option<&Figures>) {
             let work = format!("from a cancel to the {pod} pod's deletion, as {size} nodes start");
             row(&work, &format!("{took:.2?}"), &format!("{goal} s"), took <= Duration::from_secs(goal));
         }
+    }
+    if let Some(Listing { size, fleet, kubectl }) = whole.listing {
+        let work = format!("kubectl assay fleet on {size} nodes, beside kubectl get nodeverdicts");
+        row(&work, &format!("{fleet:.2?} beside {kubectl:.2?}"), "2 s", fleet <= Duration::from_secs(2));
     }
     if let Some(slos) = &whole.slos {
         time_row(&format!("{} TenantSLOs from cold, against kubectl apply", slos.size), slos, 1.0);

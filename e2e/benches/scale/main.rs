@@ -4,6 +4,7 @@ mod cancel;
 mod crowd;
 mod figures;
 mod kubelet;
+mod listing;
 mod nodes;
 mod reports;
 mod runs;
@@ -23,6 +24,9 @@ struct Arguments {
     /// The operator's binary; the debug build by default.
     #[arg(long)]
     operator: Option<PathBuf>,
+    /// The binary of kubectl-assay, whose `fleet` is timed last; with none, that is left out.
+    #[arg(long)]
+    plugin: Option<PathBuf>,
     /// Nodes of 8 GPUs in the run; 0 leaves the run out.
     #[arg(long, default_value_t = 1000)]
     nodes: usize,
@@ -54,6 +58,7 @@ async fn main() -> Result<()> {
         nodes: nodes / 10,
         slos: slos / 10,
         other_pods: 0,
+        plugin: None,
         no_cancel: true,
         failing: false,
         ..arguments.clone()
@@ -66,7 +71,7 @@ async fn main() -> Result<()> {
 
 /// Each size gets a new cluster. Each part prints its figures as it ends.
 async fn measure(arguments: Arguments) -> Result<Figures> {
-    let Arguments { operator, nodes, slos, other_pods, no_cancel, failing, .. } = arguments;
+    let Arguments { operator, plugin, nodes, slos, other_pods, no_cancel, failing, .. } = arguments;
     let stage = Stage::set(&operator.map_or_else(|| assay_e2e::binary("assay-operator"), Ok)?).await?;
     let mut figures = Figures::default();
     if slos > 0 {
@@ -85,6 +90,9 @@ async fn measure(arguments: Arguments) -> Result<Figures> {
         }
         if failing {
             fleet.fail_everywhere().await?;
+        }
+        if let Some(plugin) = plugin {
+            figures.listing = Some(listing::measure(&stage, &plugin).await?);
         }
     }
     stage.cluster.stop()?;

@@ -52,7 +52,7 @@ static inline size_t memory_bytes() { return (size_t)number("memory_mib", 8) << 
 static inline std::string uuid(int gpu, int slice) {
   if (slice < 0 && has(gpu, "uuid")) return node::text(gpu, "uuid");
   char text[48];
-  snprintf(text, sizeof text, "%s-f00d%04x-0000-4000-8000-%012x", slice < 0 ? "GPU" : "MIG", gpu, slice + 1);
+  snprintf(text, sizeof text, "%s-f00d%04x-%04x-4000-8000-%012x", slice < 0 ? "GPU" : "MIG", gpu, number("machine", 0) & 0xffff, slice + 1);
   return text;
 }
 

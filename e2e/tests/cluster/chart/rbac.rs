@@ -67,7 +67,13 @@ async fn edit_and_admin_write_slos_but_no_runs_and_no_verdicts() -> Result<()> {
     let refused: [&[&str]; 3] = [
         &RUN_WRITES,
         &VERDICT_WRITES,
-        &["update benchmarkreports", "delete benchmarkreports", "create nodeverdicts", "delete nodeverdicts"],
+        &[
+            "update benchmarkreports",
+            "delete benchmarkreports",
+            "create nodeverdicts",
+            "delete nodeverdicts",
+            "create nodereleases",
+        ],
     ];
     for role in ["edit", "admin"] {
         assert_access(&test, bind(&test, role)?, &[&READS, &SLO_WRITES], &refused).await?;
@@ -80,6 +86,14 @@ async fn the_opt_in_role_writes_runs_but_no_verdicts() -> Result<()> {
     let test = Test::start(Needs::Api).await?;
     let user = bind(&test, "gpu-assay-benchmarkrun-editor")?;
     assert_access(&test, user, &[&RUN_WRITES, &["get benchmarkreports"]], &[&SLO_WRITES, &VERDICT_WRITES]).await
+}
+
+#[tokio::test]
+async fn the_role_that_releases_nodes_writes_no_verdict() -> Result<()> {
+    let test = Test::start(Needs::Api).await?;
+    let user = bind(&test, "gpu-assay-noderelease-editor")?;
+    let refused = ["update nodeverdicts", "delete nodeverdicts", "patch nodereleases/status"];
+    assert_access(&test, user, &[&["create nodereleases", "get nodeverdicts"]], &[&refused, &RUN_WRITES]).await
 }
 
 #[tokio::test]
@@ -106,6 +120,7 @@ async fn the_operator_writes_verdicts_and_cannot_touch_secrets_nodes_or_specs() 
         "get secrets",
         "list secrets",
         "patch nodes",
+        "patch nodes/status",
         "patch pods",
         "create pods/exec",
         "create rolebindings",

@@ -1,10 +1,7 @@
-//! `kubectl assay run` and `report`, against the operator.
+//! `kubectl assay`, against the operator.
 
-use std::{
-    fs,
-    io::{BufRead, BufReader, Read},
-    process::{Command, Stdio},
-};
+mod pictures;
+pub mod shell;
 
 use anyhow::{Context, Result};
 use assay_crds::{
@@ -12,68 +9,10 @@ use assay_crds::{
     outcome::{Reason, Verdict},
 };
 use assay_e2e::runs::*;
-use assay_e2e::{AGENT_IMAGE, Needs, Test, binary};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use assay_e2e::{AGENT_IMAGE, Needs, Test};
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
-use tempfile::TempDir;
-
-/// kubectl, with the plugin and its completion on the path, and a folder to work in.
-struct Shell<'a> {
-    test: &'a Test,
-    folder: TempDir,
-}
-
-impl<'a> Shell<'a> {
-    fn new(test: &'a Test) -> Result<Self> {
-        let folder = TempDir::new()?;
-        for name in ["kubectl-assay", "kubectl_complete-assay"] {
-            std::os::unix::fs::symlink(binary("kubectl-assay")?, folder.path().join(name))?;
-        }
-        Ok(Self { test, folder })
-    }
-
-    fn write(&self, name: &str, spec: Value) -> Result<()> {
-        Ok(fs::write(self.folder.path().join(name), manifest(name, spec))?)
-    }
-
-    /// `NAMESPACE` in `line` stands for the test's.
-    fn kubectl(&self, line: &str) -> Command {
-        let mut command = self.test.cluster.command("kubectl");
-        let own = command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, path)| Some(path?.to_owned()));
-        let mut path = own.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
-        path.extend([":".as_ref(), self.folder.path().as_os_str()]);
-        command.args(line.replace("NAMESPACE", &self.test.namespace).split(' ')).env("PATH", path);
-        command.current_dir(&self.folder);
-        command
-    }
-
-    /// Standard output and standard error, of a command that must exit with `code`.
-    fn expect(&self, code: i32, line: &str) -> Result<[String; 2]> {
-        let output = self.kubectl(line).output()?;
-        let printed = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        assert_eq!(output.status.code(), Some(code), "{line}:\n{}", printed.concat());
-        Ok(printed)
-    }
-
-    /// Starts a run, interrupts it once it shows progress, and gives all that it said.
-    fn interrupt(&self, line: &str, signal: Signal) -> Result<String> {
-        let mut child = self.kubectl(line).stderr(Stdio::piped()).spawn()?;
-        let (mut stderr, mut said) = (BufReader::new(child.stderr.take().context("no stderr")?), String::new());
-        while !said.contains("nodes done") && stderr.read_line(&mut said)? > 0 {}
-        kill(Pid::from_raw(child.id().cast_signed()), signal)?;
-        stderr.read_to_string(&mut said)?;
-        assert_eq!(child.wait()?.code(), Some(2), "{said}");
-        Ok(said)
-    }
-}
-
-#[track_caller]
-fn assert_says(text: &str, words: &str) {
-    assert!(text.contains(words), "{words:?} is not in:\n{text}");
-}
+use shell::{Shell, assert_says};
 
 #[tokio::test]
 async fn run_exits_with_the_verdict_and_report_tells_it_again() -> Result<()> {

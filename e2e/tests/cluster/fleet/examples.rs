@@ -46,3 +46,17 @@ async fn every_example_is_admitted_and_every_run_among_them_can_be_planned() -> 
     assert!(runs >= 10, "{runs}");
     Ok(())
 }
+
+/// A run is measured once, so a second `kubectl apply` of it would show the old verdict, and a second create would fail.
+#[test]
+fn every_run_in_a_guide_can_be_made_twice() -> Result<()> {
+    for file in files(repository().join("docs/guides"))?.into_iter().filter(|file| !file.ends_with("gitops.md")) {
+        let text = std::fs::read_to_string(&file)?;
+        let deleted = text.lines().find(|line| line.starts_with("kubectl delete benchmarkrun")).unwrap_or_default();
+        for run in manifests(&file)?.iter().filter(|object| object["kind"] == "BenchmarkRun") {
+            let name = run["metadata"]["name"].as_str();
+            assert!(name.is_none_or(|name| deleted.contains(name)), "{name:?} in {}", file.display());
+        }
+    }
+    Ok(())
+}

@@ -3,6 +3,7 @@
 mod comparisons;
 mod examples;
 mod gitops;
+mod life;
 mod node_actions;
 mod schedules;
 pub mod support;

@@ -7,12 +7,7 @@ use assay_e2e::{Needs, OPERATOR_NAMESPACE, Test};
 use serde_json::json;
 
 use super::{gitops::health, support::*};
-
-/// Waits until each node has this verdict label and these taints, as `label:key`.
-async fn marks(test: &Test, expected: [&str; 2]) -> Result<()> {
-    let each = r#"-o=jsonpath={range .items[*]}{.metadata.labels.gpuassay\.dev/verdict}:{.spec.taints[*].key} {end}"#;
-    shows(test, &["get", "nodes", test.nodes[0].name, test.nodes[1].name, each], &expected.join(" ")).await
-}
+use crate::cli::shell::{Shell, assert_says};
 
 async fn exports(test: &Test, wanted: &[&str], unwanted: &str) -> Result<()> {
     test.eventually("the metrics", async || {
@@ -39,15 +34,14 @@ async fn nodes_are_marked_by_runs_that_record_verdicts_and_by_nothing_else() -> 
     let test = Test::start_trusted(Needs::WholeCluster).await?;
     let _forgets = Forgets(&test);
     test.cluster.install_chart(&json!({"nodeActions": {"enabled": true, "taint": true, "maxFailed": "50%"}}))?;
-    gpu_pool(&test, "staging").await?;
+    gpu_pool(&test, "h100").await?;
     other_runs_record_no_verdict(&test).await?;
-    new_nodes_are_accepted_while_still_tainted(&test).await?;
     a_slow_node_returns_only_when_it_meets_the_limit_that_it_failed(&test).await?;
     a_fault_across_the_fleet_stops_at_the_cap(&test).await
 }
 
 async fn other_runs_record_no_verdict(test: &Test) -> Result<()> {
-    let [failing, _] = guide("slow-node")?;
+    let [failing] = guide("slow-node")?;
     let (node, other) = (&test.nodes[0], &test.nodes[1]);
     set_rate(node, 500)?;
     let run = |name: &str, mut spec: serde_json::Value| {
@@ -91,22 +85,9 @@ async fn other_runs_record_no_verdict(test: &Test) -> Result<()> {
     .await
 }
 
-async fn new_nodes_are_accepted_while_still_tainted(test: &Test) -> Result<()> {
-    let [acceptance] = guide("accept-new-nodes")?;
-    let changes = json!({"triggers": {"batchWindow": "3s"}, "template": {"spec": {"gpus": {"expected": 2}}}});
-    apply_scaled(test, &acceptance, json!({"spec": changes}))?;
-    test.kubectl(&["wait", "--for=condition=Ready", "--timeout=2m", "bsched/acceptance"])?;
-    for node in &test.nodes {
-        node.taint("example.com/unaccepted").await?;
-    }
-    test.kubectl(&["label", "nodes", "--all", "--overwrite", "pool=h100"])?;
-    marks(test, ["Pass:example.com/unaccepted"; 2]).await?;
-    test.kubectl(&["taint", "nodes", "--selector", "gpuassay.dev/verdict=Pass", "example.com/unaccepted-"])?;
-    marks(test, ["Pass:"; 2]).await
-}
-
 async fn a_slow_node_returns_only_when_it_meets_the_limit_that_it_failed(test: &Test) -> Result<()> {
-    let ([check, after_repair], slow) = (guide("slow-node")?, &test.nodes[1]);
+    let [check] = guide("slow-node")?;
+    let slow = &test.nodes[1];
     set_rate(slow, 500)?;
     apply_scaled(test, &check, json!({}))?;
     marks(test, ["Pass:", "Fail:gpuassay.dev/verdict"]).await?;
@@ -122,20 +103,40 @@ async fn a_slow_node_returns_only_when_it_meets_the_limit_that_it_failed(test: &
     exports(test, &[&figure], "fleet-check").await?;
     test.kubectl(&["taint", "node", slow.name, "gpuassay.dev/verdict-"])?;
     set_rate(slow, 599)?;
-    apply_scaled(test, &after_repair, json!({}))?;
-    assert_ends(&finished(test, "after-repair").await?, Verdict::Pass, Reason::Passed, "1 of 1");
+    let budgets = json!([{"benchmark": "gemm", "metric": "throughput", "min": "100 TFLOP/s"}]);
+    apply_scaled(test, &check, json!({"metadata": {"name": "lax"}, "spec": {"budgets": budgets}}))?;
+    let lax = finished(test, "lax").await?;
+    assert_ends(&lax, Verdict::Pass, Reason::Passed, "2 of 2 nodes passed. Still failed: 1.");
+    assert!(row(&lax, slow.name).failure_stands && row(&lax, slow.name).message.contains("kubectl assay recheck"));
     assert_eq!(recorded(test)?, "Pass Fail");
     marks(test, ["Pass:", "Fail:gpuassay.dev/verdict"]).await?;
 
-    set_rate(slow, 600)?;
-    apply_scaled(test, &after_repair, json!({"metadata": {"name": "after-second-repair"}}))?;
-    marks(test, ["Pass:"; 2]).await
+    // The guide's commands, twice, on a node that was drained for its repair.
+    let shell = Shell::new(test)?;
+    let recheck = format!("assay recheck {}", slow.name);
+    shell.write_file("check.yaml", &scaled(&check, json!({}))?)?;
+    for _ in 0..2 {
+        set_rate(slow, 599)?;
+        shell.expect(1, "assay run -f check.yaml -n NAMESPACE")?;
+        slow.cordon().await?;
+        assert_says(&shell.expect(1, &recheck)?[0], "Still stands: BudgetMissed");
+        set_rate(slow, 600)?;
+        assert_says(&shell.expect(0, &recheck)?[0], "Cleared: BudgetMissed");
+        test.kubectl(&["uncordon", slow.name])?;
+        marks(test, ["Pass:"; 2]).await?;
+    }
+    Ok(())
 }
 
 async fn a_fault_across_the_fleet_stops_at_the_cap(test: &Test) -> Result<()> {
     test.nodes.iter().try_for_each(|node| set_rate(node, 300))?;
-    apply_scaled(test, &guide::<2>("slow-node")?[0], json!({"metadata": {"name": "everywhere"}}))?;
-    assert_ends(&finished(test, "everywhere").await?, Verdict::Fail, Reason::BudgetMissed, "2 of 2");
+    apply_scaled(test, &guide::<1>("slow-node")?[0], json!({"metadata": {"name": "everywhere"}}))?;
+    assert_ends(
+        &finished(test, "everywhere").await?,
+        Verdict::Fail,
+        Reason::BudgetMissed,
+        "2 of 2 nodes failed. Most fail alike",
+    );
     exports(test, &["gpuassay_node_actions_withheld 1"], "Untested").await?;
     test.eventually("one node to be marked, and the other to lose its Pass", async || {
         let each =
@@ -146,7 +147,7 @@ async fn a_fault_across_the_fleet_stops_at_the_cap(test: &Test) -> Result<()> {
     })
     .await?;
 
-    // Deleting the verdicts is the way to overrule them.
+    // Deleting the verdicts forgets everything.
     drop(Forgets(test));
     marks(test, [":", ":"]).await
 }

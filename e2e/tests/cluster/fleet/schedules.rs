@@ -9,21 +9,9 @@ use assay_crds::{
 use assay_e2e::objects::object;
 use assay_e2e::runs::*;
 use assay_e2e::{Needs, Test};
-use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::support::*;
-
-/// Makes it look as if the schedule had missed a time so many minutes ago, which it then makes up.
-fn miss(test: &Test, schedule: &str, minutes: i64) -> Result<String> {
-    let due = Timestamp::now() - SignedDuration::from_mins(minutes);
-    let patch = |args: &[&str], patch: Value| {
-        test.kubectl(&[&["patch", "bsched", schedule, "--type=merge", "-p", &patch.to_string()], args].concat())
-    };
-    patch(&[], json!({"spec": {"schedule": due.strftime("%M %H * * *").to_string(), "timeZone": "UTC"}}))?;
-    patch(&["--subresource=status"], json!({"status": {"lastScheduleTime": due - SignedDuration::from_hours(1)}}))?;
-    Ok(format!("{schedule}-{}", due.as_second() / 60))
-}
 
 async fn made_up(test: &Test, schedule: &str, minutes: i64) -> Result<(String, RunStatus)> {
     let run = miss(test, schedule, minutes)?;
@@ -66,7 +54,7 @@ async fn a_busy_cluster_is_checked_every_night_without_a_red_result() -> Result<
     gpu_pool(&test, "h100").await?;
     let (idle, busy) = (&test.nodes[0], &test.nodes[1]);
     occupy(&test, "training", busy.name)?;
-    let [nightly] = guide("nightly")?;
+    let [nightly, _] = guide("nightly")?;
     apply_scaled(&test, &nightly, json!({"spec": {"successfulRunsHistoryLimit": 0}}))?;
 
     let (first, status) = made_up(&test, "nightly", 50).await?;
@@ -88,6 +76,25 @@ async fn a_busy_cluster_is_checked_every_night_without_a_red_result() -> Result<
     assert!(table.contains("Scheduled") && table.contains(&second) && table.contains("Pass"), "{table}");
     assert_eq!(test.api::<BenchmarkRun>().list(&Default::default()).await?.items.len(), 1);
     Ok(())
+}
+
+#[tokio::test]
+async fn the_run_of_an_idle_node_gives_way_to_a_tenants_pod() -> Result<()> {
+    let test = Test::start_trusted(Needs::OneNode).await?;
+    let _forgets = Forgets(&test);
+    let node = &test.nodes[0];
+    install_driver(node, "")?;
+    node.set_gpus(2).await?;
+    let mut run = short(&test, resting("5m"));
+    run["recordNodeVerdict"] = json!(true);
+    test.apply(&schedule("idle", json!({"triggers": {"nodeIdle": {"olderThan": "7d"}}}), run))?;
+    running_pod(&test).await?;
+
+    let tenant = test.neighbour().await?;
+    occupy(&tenant, "training", node.name)?;
+    event(&test, "GaveWay").await?;
+    shows(&test, &["get", "brun", "-o=jsonpath={.items[*].status.reason}"], "Cancelled").await?;
+    shows(&test, &["get", "bsched/idle", "-o=jsonpath={.status.activeRuns}{.status.lastRun}"], "0").await
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ use std::{fs, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use assay_e2e::{Image, Node, Test, binary, repository, stand_in};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use assay_e2e::objects::merge;
@@ -55,16 +56,17 @@ pub fn install_driver(node: &Node, settings: &str) -> Result<()> {
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    stand_in::install(&folder, settings)
+    let machine: String = node.name.chars().filter(char::is_ascii_digit).collect();
+    stand_in::install(&folder, &format!("machine={machine},{settings}"))
 }
 
 pub fn set_rate(node: &Node, teraflops: u32) -> Result<()> {
     Ok(fs::write(node.driver_folder.join("rate"), teraflops.to_string())?)
 }
 
-/// Applies a guide's run or schedule with `changes`. Stand-in timings are noise, so a command that reports the node's
+/// A guide's run or schedule with `changes`. Stand-in timings are noise, so a command that reports the node's
 /// rate takes the suite's place, and a low budget that of the default floors.
-pub fn apply_scaled(test: &Test, manifest: &Value, changes: Value) -> Result<()> {
+pub fn scaled(manifest: &Value, changes: Value) -> Result<Value> {
     let mut manifest = manifest.clone();
     let pointer = if manifest["kind"] == "BenchmarkSchedule" { "/spec/template/spec" } else { "/spec" };
     let spec = manifest.pointer_mut(pointer).context("no spec")?;
@@ -73,7 +75,37 @@ pub fn apply_scaled(test: &Test, manifest: &Value, changes: Value) -> Result<()>
     let benchmarks = [rate_benchmark("gemm", RATE_IMAGE)];
     merge(spec, json!({"suite": null, "benchmarks": benchmarks, "budgets": budgets, "sampling": {"warmup": "0s"}}));
     merge(&mut manifest, changes);
-    test.apply(&manifest.to_string()).map(drop)
+    Ok(manifest)
+}
+
+/// Applies [`scaled`], under the stem of its `generateName` if it has no name.
+pub fn apply_scaled(test: &Test, manifest: &Value, changes: Value) -> Result<()> {
+    test.apply(&named(scaled(manifest, changes)?).to_string()).map(drop)
+}
+
+pub fn named(mut manifest: Value) -> Value {
+    if let Some(stem) = manifest["metadata"]["generateName"].as_str().filter(|_| manifest["metadata"]["name"].is_null())
+    {
+        manifest["metadata"]["name"] = stem.trim_end_matches('-').to_owned().into();
+    }
+    manifest
+}
+
+/// Makes it look as if the schedule had missed a time so many minutes ago, which it then makes up.
+pub fn miss(test: &Test, schedule: &str, minutes: i64) -> Result<String> {
+    let due = Timestamp::now() - SignedDuration::from_mins(minutes);
+    let patch = |args: &[&str], patch: Value| {
+        test.kubectl(&[&["patch", "bsched", schedule, "--type=merge", "-p", &patch.to_string()], args].concat())
+    };
+    patch(&[], json!({"spec": {"schedule": due.strftime("%M %H * * *").to_string(), "timeZone": "UTC"}}))?;
+    patch(&["--subresource=status"], json!({"status": {"lastScheduleTime": due - SignedDuration::from_hours(1)}}))?;
+    Ok(format!("{schedule}-{}", due.as_second() / 60))
+}
+
+/// Waits until each node has this verdict label and these taints, as `label:key`.
+pub async fn marks(test: &Test, expected: [&str; 2]) -> Result<()> {
+    let each = r#"-o=jsonpath={range .items[*]}{.metadata.labels.gpuassay\.dev/verdict}:{.spec.taints[*].key} {end}"#;
+    shows(test, &["get", "nodes", test.nodes[0].name, test.nodes[1].name, each], &expected.join(" ")).await
 }
 
 /// Waits until kubectl prints this.

@@ -17,12 +17,39 @@ pub fn rendered(namespace: &str, mut values: Value) -> Result<Value> {
 /// The alert, its series with a sample each minute, and the minutes at which it is quiet, fires, and is quiet again.
 type Case = (&'static str, &'static [(&'static str, &'static str)], [u32; 3]);
 
-const CASES: [Case; 7] = [
+const CASES: [Case; 12] = [
     // The gap is a change of leader.
     ("NodeFailed", &[(r#"node_verdict{node="n", verdict="Fail"}"#, "_x5 1x4 stale _ 1x4 stale")], [4, 11, 25]),
     ("NodeVerdictStale", &[(r#"node_measured_timestamp_seconds{node="n"}"#, "0x130 7800x10")], [115, 125, 135]),
     ("NodeNeverTested", &[(r#"node_verdict{node="n", verdict="NoVerdict"}"#, "1x1450 stale")], [1430, 1445, 1460]),
     ("NodeActionsCapped", &[("node_actions_withheld{}", "0x5 3x10 0x10")], [8, 15, 25]),
+    (
+        "NodeWrongResult",
+        &[
+            (r#"node_verdict{node="n", verdict="Fail", reason="WrongResult"}"#, "_x5 1x9 stale"),
+            (r#"node_verdict{node="slow", verdict="Fail", reason="Outlier"}"#, "1x30"),
+        ],
+        [4, 11, 25],
+    ),
+    ("NodeKeepsBreakingDown", &[(r#"node_breakdowns{node="n"}"#, "1x5 2x10 1x10")], [4, 11, 25]),
+    (
+        "NodeLostVerdict",
+        &[
+            (r#"node_verdict{node="n", verdict="NoVerdict", reason="DeviceError"}"#, "1x130 stale"),
+            (r#"node_measured_timestamp_seconds{node="n"}"#, "0x150"),
+            (r#"node_verdict{node="new", verdict="NoVerdict", reason="Untested"}"#, "1x150"),
+        ],
+        [115, 125, 140],
+    ),
+    ("NodeCannotBeMeasured", &[(r#"schedule_overdue_nodes{schedule="s"}"#, "2x20 0x10")], [10, 20, 28]),
+    (
+        "ScheduleMakesNoRun",
+        &[
+            (r#"schedule_stalled{schedule="s"}"#, "1x10 0x20"),
+            (r#"schedule_starts_left_out{schedule="s"}"#, "2x8 3x12 2x10"),
+        ],
+        [10, 20, 28],
+    ),
     ("OperatorDown", &[(r#"leader{pod="a"}"#, "1x5 stale"), (r#"leader{pod="b"}"#, "0x20 1x5")], [15, 18, 22]),
     (
         "OperatorErrors",
