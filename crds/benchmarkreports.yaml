@@ -122,6 +122,19 @@ spec:
             - Device
             - Fallback
             type: string
+          breakdown:
+            description: Present if the last attempt broke down in a way that may be the node's fault.
+            properties:
+              plan:
+                description: A hash of the plan and the agent.
+                maxLength: 16
+                type: string
+              workedInBaseline:
+                description: Whether they ran to their end in the node's baseline.
+                type: boolean
+            required:
+            - plan
+            type: object
           compressedEvidence:
             description: "In place of evidence, for most nodes of a large run: the same JSON, after gzip and base64."
             maxLength: 262144
@@ -545,6 +558,26 @@ spec:
                     type: number
                 required:
                 - total
+                type: object
+              seriesStart:
+                description: Under a schedule's baseline, what the node measured when that began; absent in the measurement that began it.
+                properties:
+                  at:
+                    description: When it was measured.
+                    format: date-time
+                    type: string
+                  keys:
+                    additionalProperties:
+                      items:
+                        type: number
+                      maxItems: 3
+                      type: array
+                    description: "For each series at its largest size: the median, the standard deviation and the count of its samples."
+                    maxProperties: 256
+                    type: object
+                required:
+                - at
+                - keys
                 type: object
               steps:
                 description: The steps that gave a report. Of a comparison, the first pair and those that went wrong, without their numbers.

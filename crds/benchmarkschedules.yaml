@@ -41,7 +41,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Makes BenchmarkRuns at set times, and when a node joins, reboots or changes driver.
+        description: Makes BenchmarkRuns at set times, and when a node joins, reboots, changes driver or falls idle.
         properties:
           spec:
             description: When to make runs, and from what.
@@ -61,7 +61,7 @@ spec:
                 minimum: 0.0
                 type: integer
               schedule:
-                description: When to run, in cron's five fields, such as "0 2 * * *", or as @hourly, @daily, @weekly or @monthly.
+                description: When to run, in cron's five fields, such as "0 2 * * *", or as @hourly, @daily, @weekly, @monthly or "@every 6h".
                 maxLength: 256
                 minLength: 1
                 type: string
@@ -120,7 +120,7 @@ spec:
                         description: Compares each node with itself in an earlier run.
                         properties:
                           factor:
-                            description: The one thing that changed since. All else must be as it was; with no factor, everything must. NodeImage stands for the driver and the kernel, of which at least one must have changed.
+                            description: The one thing that changed since. All else must be as it was. With no factor everything must, but that a schedule's baseline carries across a new driver, kernel, power limit or agent. NodeImage stands for the driver and the kernel, of which at least one must have changed.
                             enum:
                             - DriverVersion
                             - KernelVersion
@@ -802,7 +802,7 @@ spec:
                             description: Measures cordoned nodes too.
                             type: boolean
                           limit:
-                            description: "Takes at most this many targets: idle nodes first, then those untested for longest."
+                            description: "Takes at most this many targets: idle nodes first, then those untested for longest, and failed nodes last."
                             maximum: 65535.0
                             minimum: 1.0
                             type: integer
@@ -878,7 +878,7 @@ spec:
                                 type: object
                             type: object
                           tolerations:
-                            description: Taints to tolerate, besides nvidia.com/gpu and gpuassay.dev/verdict.
+                            description: Taints to tolerate, besides nvidia.com/gpu and that of a failed node.
                             items:
                               description: Kubernetes' toleration, with bounds.
                               properties:
@@ -1311,10 +1311,39 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
                       rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                  deadline:
+                    default: 1h
+                    description: How long a due node that cannot be measured waits before it gets a run, and so a reason. It stays due.
+                    maxLength: 40
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
                   driverChanged:
                     default: false
                     description: A node's label nvidia.com/cuda.driver-version.full changes.
                     type: boolean
+                  nodeIdle:
+                    description: A node's GPUs are idle, and its recorded verdict is old. The template needs recordNodeVerdict.
+                    properties:
+                      maxConcurrent:
+                        default: 10%
+                        description: "How many idle nodes are measured at a time: a count or a percentage of the template's nodes."
+                        maxLength: 5
+                        maximum: 9999.0
+                        minimum: 1.0
+                        pattern: ^([1-9][0-9]?%|100%|[1-9][0-9]{0,3})$
+                        x-kubernetes-int-or-string: true
+                      olderThan:
+                        description: How old its verdict must be, such as 7d. A node that has none is always due.
+                        maxLength: 40
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                    required:
+                    - olderThan
+                    type: object
                   nodeJoined:
                     default: false
                     description: A node comes to be among the template's nodes.
@@ -1325,8 +1354,8 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: turn on at least one of nodeJoined, nodeRebooted and driverChanged
-                  rule: self.nodeJoined || self.nodeRebooted || self.driverChanged
+                - message: turn on at least one of nodeJoined, nodeRebooted, driverChanged and nodeIdle
+                  rule: self.nodeJoined || self.nodeRebooted || self.driverChanged || has(self.nodeIdle)
             required:
             - template
             type: object
@@ -1427,6 +1456,11 @@ spec:
                 description: The generation that this status speaks of; -1 until the operator has seen the schedule.
                 format: int64
                 type: integer
+              startsLeftOut:
+                description: How many of its times in a row made no run, since they were too late or every node was busy.
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
               triggers:
                 description: What the triggers know of the nodes.
                 properties:
@@ -1434,8 +1468,48 @@ spec:
                     description: When the batch that is being gathered began.
                     format: date-time
                     type: string
+                  blockedNodes:
+                    description: The due nodes that cannot be measured, those that have waited longest first.
+                    items:
+                      description: A due node that cannot be measured.
+                      properties:
+                        message:
+                          description: The same for people.
+                          maxLength: 256
+                          type: string
+                        name:
+                          description: The node's name.
+                          maxLength: 253
+                          type: string
+                        reason:
+                          description: What is in the way, in one word.
+                          example: Passed
+                          maxLength: 64
+                          title: Reason
+                          type: string
+                        since:
+                          description: Since when it has been due and blocked.
+                          format: date-time
+                          type: string
+                      required:
+                      - message
+                      - name
+                      - reason
+                      - since
+                      type: object
+                    maxItems: 50
+                    type: array
+                  clocks:
+                    description: "The operator's own notes: since when each node has been blocked, and whether it has had its run for that."
+                    maxLength: 196608
+                    type: string
+                  overdueNodes:
+                    description: How many due nodes could still not be measured at the deadline.
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
                   pendingNodes:
-                    description: How many nodes have changed and are in no run yet. One that is cordoned, not Ready or offers no GPU waits here.
+                    description: How many nodes are due and are in no run yet. One that is busy, cordoned, not Ready or offers no GPU waits here.
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer

@@ -61,7 +61,7 @@ spec:
                 description: Compares each node with itself in an earlier run.
                 properties:
                   factor:
-                    description: The one thing that changed since. All else must be as it was; with no factor, everything must. NodeImage stands for the driver and the kernel, of which at least one must have changed.
+                    description: The one thing that changed since. All else must be as it was. With no factor everything must, but that a schedule's baseline carries across a new driver, kernel, power limit or agent. NodeImage stands for the driver and the kernel, of which at least one must have changed.
                     enum:
                     - DriverVersion
                     - KernelVersion
@@ -743,7 +743,7 @@ spec:
                     description: Measures cordoned nodes too.
                     type: boolean
                   limit:
-                    description: "Takes at most this many targets: idle nodes first, then those untested for longest."
+                    description: "Takes at most this many targets: idle nodes first, then those untested for longest, and failed nodes last."
                     maximum: 65535.0
                     minimum: 1.0
                     type: integer
@@ -819,7 +819,7 @@ spec:
                         type: object
                     type: object
                   tolerations:
-                    description: Taints to tolerate, besides nvidia.com/gpu and gpuassay.dev/verdict.
+                    description: Taints to tolerate, besides nvidia.com/gpu and that of a failed node.
                     items:
                       description: Kubernetes' toleration, with bounds.
                       properties:
@@ -1494,6 +1494,9 @@ spec:
                 items:
                   description: Where one target stands.
                   properties:
+                    failureStands:
+                      description: Whether it passed here, and its NodeVerdict is still Fail. The message says what would clear that.
+                      type: boolean
                     headlines:
                       additionalProperties:
                         maxLength: 192

@@ -10,6 +10,8 @@ resources:
   - leader-election.yaml
   - namespace.yaml
   - node-verdicts-rbac.yaml
+  - noderelease-policy.yaml
+  - nodereleases.yaml
   - nodeverdicts.yaml
   - operator-rbac.yaml
   - priorityclass.yaml

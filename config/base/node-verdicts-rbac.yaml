@@ -10,7 +10,7 @@ metadata:
     app.kubernetes.io/component: operator
     app.kubernetes.io/version: "0.1.0"
 rules:
-  # Where owner references are policed, changing the node that owns a verdict needs delete.
+  # A verdict is deleted some time after its node.
   - apiGroups: [gpuassay.dev]
     resources: [nodeverdicts]
     verbs: [create, update, delete]

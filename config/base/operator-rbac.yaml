@@ -38,10 +38,10 @@ rules:
     resources: [benchmarkruns]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [gpuassay.dev]
-    resources: [benchmarkschedules, nodeverdicts, tenantslos]
+    resources: [benchmarkschedules, nodereleases, nodeverdicts, tenantslos]
     verbs: [get, list, watch]
   - apiGroups: [gpuassay.dev]
-    resources: [benchmarkruns/status, benchmarkschedules/status, tenantslos/status]
+    resources: [benchmarkruns/status, benchmarkschedules/status, nodereleases/status, tenantslos/status]
     verbs: [patch, update]
   # Some clusters ask for this before an owner reference may block its owner's deletion.
   - apiGroups: [gpuassay.dev]

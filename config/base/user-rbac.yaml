@@ -11,7 +11,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [gpuassay.dev]
-    resources: [benchmarkruns, benchmarkreports, benchmarkschedules, nodeverdicts, tenantslos]
+    resources: [benchmarkruns, benchmarkreports, benchmarkschedules, nodereleases, nodeverdicts, tenantslos]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -44,4 +44,21 @@ rules:
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
   - apiGroups: [gpuassay.dev]
     resources: [benchmarkreports]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpu-assay-noderelease-editor
+  labels:
+    app.kubernetes.io/name: gpu-assay
+    app.kubernetes.io/instance: "gpu-assay"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [gpuassay.dev]
+    resources: [nodereleases]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [gpuassay.dev]
+    resources: [nodeverdicts]
     verbs: [get, list, watch]
