@@ -97,7 +97,7 @@ fn the_map_of_a_thousand_nodes_shows_every_gpu_and_the_slow_ones_stand_out() -> 
         overflows: document.documentElement.scrollWidth > innerWidth,
     }";
     let seen = look(&["fleet"], script)?;
-    assert_eq!((&seen["cells"], &seen["behind"]), (&json!(8 * (NODES + 3)), &json!([8 * 16, 10, 4])), "{seen}");
+    assert_eq!((&seen["cells"], &seen["behind"]), (&json!(8 * (NODES + 3)), &json!([8 * 16, 9, 4])), "{seen}");
     assert!(seen["smallest"].as_f64() >= Some(10.0) && seen["height"].as_f64() < Some(4500.0), "{seen}");
     assert_eq!(
         [&seen["cutNames"], &seen["colours"], &seen["overflows"]],

@@ -72,6 +72,7 @@ async fn only_a_control_run_that_passes_publishes_thresholds_and_they_catch_a_sm
     assert_ends(&finished(&test, "tight").await?, Verdict::Fail, Reason::Regression, "3%");
 
     let mut scheduled = test.api::<BenchmarkRun>().get("control").await?.spec;
+    scheduled.ttl_seconds_after_finished = None;
     scheduled.nodes.choice =
         NodeChoice::Selector(serde_json::from_value(json!({"matchLabels": {"pool": "controlled"}}))?);
     let spec = json!({"triggers": {"nodeJoined": true, "batchWindow": "1s"}, "template": {"spec": scheduled}});

@@ -19,7 +19,7 @@ use crate::cli::shell::{Shell, assert_says};
 
 const UNACCEPTED: &str = "startup-taint.cluster-autoscaler.kubernetes.io/unaccepted";
 const FAILED: &str = "Fail:example.com/failed";
-const WRONG: &str = "speed.gemm=645,gpu1.fault=flip,gpu1.in=gemm";
+const WRONG: &str = "speed.gemm=645,gpu1.fault=flip,gpu1.in=gemm,gpu1.after=drain";
 const BROKEN: &str = "speed.gemm=645,fault=error,in=gemm";
 
 /// The first node lives the life, and the second stays healthy beside it.

@@ -113,7 +113,7 @@ async fn replace_cancels_the_run_under_way_and_deleting_the_schedule_frees_the_n
     shows(
         &test,
         &["get", "brun", &second, "-o=jsonpath={.metadata.labels}"],
-        r#"{"gpuassay.dev/schedule":"eager","team":"a"}"#,
+        r#"{"gpuassay.dev/schedule":"eager","gpuassay.dev/trigger":"Time","team":"a"}"#,
     )
     .await?;
     test.kubectl(&["delete", "benchmarkschedule", "eager"])?;

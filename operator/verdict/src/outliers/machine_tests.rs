@@ -27,7 +27,8 @@ fn siblings_that_compete_are_not_each_others_peers() {
     let odd = copies("all_to_host_bidirectional_memcpy_ce", &[19.0, 12.0, 12.0, 19.0]);
     let fleet = [built_so(), built_so(), built_so(), odd];
     assert_eq!(verdicts(&fleet), [Pass, Pass, Pass, Fail]);
-    expect(&outcome(&fleet, 3), Fail, Reason::Outlier, "its 3 peers, 19 TFLOP/s; the limit is 15%. Examine GPU 1 (u).");
+    expect(&outcome(&fleet, 3), Fail, Reason::Outlier, "its 3 peers, 19 TFLOP/s; the limit is 15%.");
+    assert!(outcome(&fleet, 3).message.ends_with("Examine GPU 1 (u)."));
 }
 
 #[test]
