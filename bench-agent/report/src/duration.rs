@@ -10,8 +10,8 @@ use crate::schema;
 
 const UNITS: [(&str, u64); 6] =
     [("d", 86_400_000_000), ("h", 3_600_000_000), ("m", 60_000_000), ("s", 1_000_000), ("ms", 1_000), ("us", 1)];
-const PATTERN: &str = "^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$";
-const HINT: &str = "must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d";
+const PATTERN: &str = "^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$";
+const HINT: &str = "must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d";
 
 /// A length of time with its unit, such as `250ms`, `1h30m` or `30d`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -83,7 +83,8 @@ mod tests {
         for (text, millis) in [("250ms", 250), ("1.5h", 5_400_000), ("1h30m", 5_400_000), ("30d", 2_592_000_000)] {
             assert_eq!(text.parse(), Ok(Duration::from_millis(millis)), "{text}");
         }
-        for (text, written) in [("1.5h", "1h30m"), ("0.333h", "19m58s800ms"), ("30m1.5d", "1d12h30m"), ("2.5us", "2us")]
+        for (text, written) in
+            [("1.5h", "1h30m"), ("0.333h", "19m58s800ms"), ("30m1.5d", "1d12h30m"), ("4w", "28d"), ("2.5us", "2us")]
         {
             assert_eq!(text.parse::<Duration>().unwrap().to_string(), written);
         }
@@ -91,7 +92,7 @@ mod tests {
 
     #[test]
     fn refuses_what_has_no_unit_or_no_number() {
-        for text in ["", "5", "s", "-5s", "+5s", "5 s", "5w", "1.s", "1h30", "1e3s", "9999999d"] {
+        for text in ["", "5", "s", "-5s", "+5s", "5 s", "5y", "1.s", "1h30", "1e3s", "9999999d"] {
             assert!(text.parse::<Duration>().unwrap_err().contains("such as 250ms"), "{text}");
         }
     }

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Alerting {
-    /// Labels for every alert, to route it. Values are text, never templates. The labels that the rules set, such as
-    /// namespace and severity, are refused.
+    /// Labels for every alert, to route it. Only those that the platform lists are allowed. Values are text, never
+    /// templates.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "super::string_map::<256>")]
     pub labels: BTreeMap<String, String>,
@@ -20,7 +20,7 @@ pub struct Alerting {
     pub annotations: BTreeMap<String, String>,
     /// Turns single alerts off, or sets their severity.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    #[schemars(length(max = 11), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
     pub alerts: Vec<AlertOverride>,
     /// Replaces all four default burn rates: 14.4 over 1h and 5m, 6 over 6h and 30m (critical); 3 over 1d and 2h, 1 over
     /// 3d and 6h (warning).
@@ -63,6 +63,12 @@ pub enum AlertName {
     ThresholdUnresolved,
     #[serde(rename = "TenantSLONoData")]
     NoData,
+    #[serde(rename = "TenantSLODown")]
+    Down,
+    #[serde(rename = "TenantSLOSourceUnresolved")]
+    SourceUnresolved,
+    #[serde(rename = "TenantSLOGroupsLeftOut")]
+    GroupsLeftOut,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub enum Indicator {
     /// The share of an inference server's requests, or tokens, that come within a threshold.
     InferenceLatency(InferenceLatency),
-    /// The share of an inference server's requests that do not fail through its own fault.
+    /// The share of an inference server's requests that do not fail through its own fault. Downtime counts against it.
     InferenceAvailability(InferenceAvailability),
     /// The share of this namespace's GPU Jobs and pods that are scheduled within a threshold.
     QueueTime(QueueTime),
@@ -23,6 +23,8 @@ pub enum Indicator {
     NodeHealth(HealthyNodes),
     /// The share of good events, from any counters in this namespace.
     Ratio(Ratio),
+    /// The share of probes that succeed, from a gauge that is 0 or 1.
+    Probe(Probe),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -31,12 +33,19 @@ pub enum Indicator {
 pub struct InferenceLatency {
     #[serde(flatten)]
     pub source: LatencySource,
-    /// Which of the server's latencies. TimeToFirstToken by default. Triton has only that one, and TGI only EndToEnd.
+    /// Which of the server's latencies. TimeToFirstToken by default. Not every server has each.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal: Option<Signal>,
     /// The unit of your own histogram. Needed unless its name ends in _seconds, _milliseconds or _ms.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unit: Option<Unit>,
+    /// What stands before each of the server's metric names, such as kserve_ under KServe or ray_vllm_ under Ray.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub metric_prefix: Option<String>,
+    /// Prometheus stores it as a native histogram, with no _bucket series.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub native: bool,
     /// The longest latency that is good. Choose one of the histogram's bucket edges.
     pub threshold: Duration,
     /// Only the series with these Prometheus labels count.
@@ -49,9 +58,11 @@ fn latency_rules(latency: &mut Schema) {
     for (rule, message) in [
         ("has(self.server) || !has(self.signal)", "signal goes with server, not with histogram"),
         ("has(self.histogram) || !has(self.unit)", "unit goes with histogram, not with server"),
+        ("has(self.server) || !has(self.metricPrefix)", "metricPrefix goes with server, not with histogram"),
         (
-            "!has(self.server) || self.server != 'TGI' || (has(self.signal) && self.signal == 'EndToEnd')",
-            "TGI has a histogram only for the signal EndToEnd",
+            "!has(self.server) || self.server != 'TGI' || \
+             (has(self.signal) && self.signal in ['EndToEnd', 'QueueWait', 'TimePerOutputToken'])",
+            "TGI has a histogram only for the signal EndToEnd, QueueWait or TimePerOutputToken",
         ),
         (
             "!has(self.server) || self.server != 'Triton' || !has(self.signal) || self.signal == 'TimeToFirstToken'",
@@ -89,6 +100,8 @@ pub enum Signal {
     TimeToFirstToken,
     InterTokenLatency,
     EndToEnd,
+    QueueWait,
+    TimePerOutputToken,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -102,6 +115,10 @@ pub enum Unit {
 pub struct InferenceAvailability {
     /// The kind of inference server.
     pub server: Server,
+    /// What stands before each of the server's metric names, such as kserve_ under KServe or ray_vllm_ under Ray.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub metric_prefix: Option<String>,
     /// Only the series with these Prometheus labels count. The request counters of vLLM and SGLang have no model name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "super::string_map::<256>")]
@@ -230,4 +247,11 @@ pub enum RatioPart {
     Bad(#[schemars(length(min = 1, max = 1024))] String),
     /// A selector for the counters of good events.
     Good(#[schemars(length(min = 1, max = 1024))] String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Probe {
+    /// A selector for gauges that are 1 for a success and 0 for a failure, such as probe_success{job="chat"}.
+    #[schemars(length(min = 1, max = 1024))]
+    pub gauge: String,
 }

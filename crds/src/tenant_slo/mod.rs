@@ -61,6 +61,7 @@ pub struct TenantSLOSpec {
 
 /// One promise: what is measured, and how much of it must be good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(transform = schema::exactly_one)]
 pub struct Objective {
     /// The objective label of its series and alerts. A new name starts a new history.
@@ -72,15 +73,49 @@ pub struct Objective {
         "message": "must be a percentage from 1 to 99.9999, such as 99.9; at 100 there would be no error budget"
     }]))]
     pub target: f64,
-    /// The rolling window over which the target holds: whole days or hours, from 1d to 90d.
+    /// The rolling window over which the target holds: whole weeks, days or hours, from 1d to 90d.
     #[serde(default = "default_window")]
     #[schemars(transform = window)]
     pub window: Duration,
     #[serde(flatten)]
     pub indicator: Indicator,
+    /// A shared source that the platform lists, such as its ingress, to read in place of this namespace's own series.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub source: Option<String>,
+    /// Gives each value of a label, such as each model or route, a budget and alerts of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group_by: Option<GroupBy>,
+    /// The service is meant to be absent at times. That is then no downtime, and no lack of data.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scales_to_zero: bool,
     /// Overrides the TenantSLO's alerting, key by key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alerting: Option<Alerting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupBy {
+    /// The Prometheus label. Recorded series and alerts have its value in slo_group.
+    #[schemars(length(min = 1, max = 63))]
+    pub label: String,
+    /// How many groups are measured. Those that have a place keep it, and the busiest of the others get what is left.
+    #[serde(default = "default_max_groups")]
+    #[schemars(range(min = 1, max = GroupBy::MAX_GROUPS))]
+    pub max_groups: u32,
+    /// Values that are not measured, such as a model that was taken out of service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), inner(length(min = 1, max = 256)))]
+    pub except: Vec<String>,
+}
+
+impl GroupBy {
+    pub const MAX_GROUPS: usize = 50;
+}
+
+fn default_max_groups() -> u32 {
+    10
 }
 
 fn default_window() -> Duration {
@@ -97,11 +132,12 @@ fn name(_: &mut SchemaGenerator) -> Schema {
 
 /// CEL's durations have no days, so a pattern holds the range.
 fn window(field: &mut Schema) {
+    let weeks = "([1-9]|1[0-2])w([0-6]d)?";
     let days = "([1-9]|[1-8][0-9])d((1?[0-9]|2[0-3])h)?|90d";
     let hours = "(2[4-9]|[3-9][0-9]|1?[1-9][0-9]{2}|[12]0[0-9]{2}|21[0-5][0-9]|2160)h";
     field.remove("x-kubernetes-validations");
-    let message = "must be whole days or hours from 1d to 90d, such as 30d";
-    schema::add_rule(field, &format!("self.matches('^({days}|{hours})$')"), message);
+    let message = "must be whole weeks, days or hours from 1d to 90d, such as 30d";
+    schema::add_rule(field, &format!("self.matches('^({weeks}|{days}|{hours})$')"), message);
 }
 
 /// A bounded map of strings. What Prometheus accepts as a name is checked when the rules are made.

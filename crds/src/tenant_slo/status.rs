@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::AlertName;
+use super::{AlertName, GroupBy};
 use crate::conditions;
 
 /// Whether Prometheus evaluates the current rules. Unknown unless the operator can ask it.
@@ -44,8 +44,8 @@ pub struct SloStatus {
 pub struct ObjectiveStatus {
     /// The objective's name.
     pub name: Label,
-    /// Missed: the budget is spent. NoData: the source is not being observed. Unresolved: events between two bucket edges
-    /// could spend the budget. Unknown: Prometheus has not said. Met: over the part of the window that was observed.
+    /// Missed: the budget is spent. NoData: the source is not being observed. Unresolved: the source cannot tell whether
+    /// it is met. Unknown: Prometheus has not said. Provisional: too little of the window was observed. Met: over the part of the window that was observed.
     /// NoEvents: there was nothing to judge.
     pub state: State,
     /// What was attained over the window, rounded down, such as 99.95%.
@@ -59,11 +59,30 @@ pub struct ObjectiveStatus {
     pub coverage: Option<Label>,
     /// The alerts that are firing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 8))]
+    #[schemars(length(max = 11))]
     pub alerts: Vec<AlertName>,
+    /// With groupBy, each group, the worst first. The figures above are then the least of any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = GroupBy::MAX_GROUPS))]
+    pub groups: Vec<GroupStatus>,
     /// What to know or to do, if anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupStatus {
+    /// The label's value; empty for the series that lack the label.
+    pub name: Text<128>,
+    /// As the objective's state, for this group.
+    pub state: State,
+    /// What it attained over the window, rounded down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sli: Option<Label>,
+    /// The share of its error budget that is left, rounded down.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub budget_remaining: Option<Label>,
 }
 
 // Ordered from the state that most needs attention.
@@ -73,6 +92,7 @@ pub enum State {
     NoData,
     Unresolved,
     Unknown,
+    Provisional,
     Met,
     NoEvents,
 }

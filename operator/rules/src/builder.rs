@@ -1,7 +1,7 @@
-//! Collects one objective's rules into its two groups.
+//! Collects one objective's rules into its three groups.
 //!
-//! Expressions aggregate every label away and each rule sets the identity again, so labels that a ruler adds, or that
-//! change in mid-window, never split a series.
+//! Expressions aggregate every label but the group's away, and each rule sets the identity again, so labels that a
+//! ruler adds, or that change in mid-window, never split a series.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,8 +11,9 @@ use sha2::{Digest, Sha256};
 use crate::{
     Group, Identity, Rule, Settings,
     alerts::{Alert, Routing},
-    promql::{Expr, Selector, duration, vector},
-    series::{self, NAMESPACE, OBJECTIVE, TENANT_SLO},
+    promql::{Expr, Selector, duration, number, vector},
+    scope::Scope,
+    series::{self, GROUP, MAINTENANCE, MEMBER, NAMESPACE, OBJECTIVE, TENANT_SLO},
 };
 
 /// The range over which raw series are read.
@@ -23,17 +24,25 @@ pub(crate) const BASE: Duration = Duration::from_mins(5);
 pub(crate) enum Pace {
     Fast,
     Slow,
+    /// For what ranges over days, which is most of the cost.
+    Long,
 }
 
 impl Pace {
+    const ALL: [Self; 3] = [Self::Fast, Self::Slow, Self::Long];
+
     /// The pace of a rule that ranges over `window`.
     pub(crate) fn of(window: Duration) -> Self {
-        if window <= Duration::from_hours(6) { Pace::Fast } else { Pace::Slow }
+        match window {
+            _ if window <= Duration::from_hours(1) => Self::Fast,
+            _ if window <= Duration::from_hours(6) => Self::Slow,
+            _ => Self::Long,
+        }
     }
 
-    /// Both divide [`BASE`], so every event weighs the same, and both are well inside Prometheus's 5-minute lookback.
+    /// The two that sample events divide [`BASE`], so every event weighs the same. All are inside Prometheus's lookback.
     pub(crate) fn interval(self) -> Duration {
-        Duration::from_secs(if self == Pace::Fast { 30 } else { 150 })
+        Duration::from_secs([30, 150, 240][self as usize])
     }
 }
 
@@ -42,6 +51,8 @@ pub(crate) struct Builder<'a> {
     pub(crate) objective: &'a Objective,
     pub(crate) settings: &'a Settings,
     pub(crate) routing: Routing,
+    pub(crate) scope: Scope,
+    has_maintenance: bool,
     rules: Vec<(Pace, Rule)>,
 }
 
@@ -51,8 +62,9 @@ impl<'a> Builder<'a> {
         objective: &'a Objective,
         settings: &'a Settings,
         routing: Routing,
+        scope: Scope,
     ) -> Self {
-        Self { identity, objective, settings, routing, rules: Vec::new() }
+        Self { identity, objective, settings, routing, scope, has_maintenance: false, rules: Vec::new() }
     }
 
     pub(crate) fn window(&self) -> Duration {
@@ -64,14 +76,20 @@ impl<'a> Builder<'a> {
         tidy((100.0 - self.objective.target) / 100.0)
     }
 
-    /// How the objective is named to a person.
+    /// How the objective is named to a person, as a template.
     pub(crate) fn title(&self) -> String {
-        format!("{}/{} {}", self.identity.namespace(), self.identity.name(), self.objective.name)
-    }
-
-    /// A metric that the tenant's own pods export.
-    pub(crate) fn tenants(&self, metric: &'static str) -> Selector {
-        Selector::metric(metric).equal(NAMESPACE, self.identity.namespace())
+        let group = self
+            .objective
+            .group_by
+            .as_ref()
+            .map(|_| format!("{{{{ with $labels.{GROUP} }}}} ({{{{ . }}}}){{{{ end }}}}"));
+        format!(
+            "{}/{} {}{}",
+            self.identity.namespace(),
+            self.identity.name(),
+            self.objective.name,
+            group.unwrap_or_default()
+        )
     }
 
     /// A metric that the operator exports about the tenant.
@@ -82,12 +100,57 @@ impl<'a> Builder<'a> {
 
     /// A series that this objective records.
     pub(crate) fn recorded(&self, name: &'static str) -> Selector {
-        self.tenants(name).equal(TENANT_SLO, self.identity.name()).equal(OBJECTIVE, &self.objective.name)
+        let identity = Selector::metric(name).equal(NAMESPACE, self.identity.namespace());
+        identity.equal(TENANT_SLO, self.identity.name()).equal(OBJECTIVE, &self.objective.name)
     }
 
-    /// The latest value of a series that this objective records.
+    /// The labels that tell the objective's groups apart: one, or none.
+    pub(crate) fn groups(&self) -> &'static [&'static str] {
+        if self.objective.group_by.is_some() { &[GROUP] } else { &[] }
+    }
+
+    /// The latest value of a series that this objective records, for each group.
     pub(crate) fn latest(&self, name: &'static str) -> Expr {
-        self.recorded(name).now().max()
+        self.recorded(name).now().max().by(self.groups())
+    }
+
+    /// Raw series, each labelled with its group.
+    pub(crate) fn labelled(&self, raw: Expr) -> Expr {
+        self.objective.group_by.iter().fold(raw, |raw, grouping| raw.copy_label(&grouping.label, GROUP))
+    }
+
+    /// The sum of raw series, for each group.
+    pub(crate) fn total(&self, raw: Expr) -> Expr {
+        self.labelled(raw).sum().by(self.groups())
+    }
+
+    /// 1 for each group that has any of the raw series.
+    pub(crate) fn exists(&self, raw: Expr) -> Expr {
+        self.labelled(raw).group().by(self.groups())
+    }
+
+    /// 0 for each group that is measured.
+    pub(crate) fn zero(&self) -> Expr {
+        if self.objective.group_by.is_some() { self.latest(MEMBER) * 0.0 } else { vector(0.0) }
+    }
+
+    /// Leaves out the groups that are not measured.
+    pub(crate) fn admitted(&self, each: Expr) -> Expr {
+        if self.objective.group_by.is_some() { each.and(self.latest(MEMBER)) } else { each }
+    }
+
+    /// Must come before any rule that [`Self::outside_maintenance`] or an alert is in.
+    pub(crate) fn declare_maintenance(&mut self, is_open: Expr) {
+        self.record(Pace::Fast, MAINTENANCE, is_open);
+        self.has_maintenance = true;
+    }
+
+    /// 0 during maintenance: observed, but with no weight in any window.
+    pub(crate) fn outside_maintenance(&self, each: Expr) -> Expr {
+        if !self.has_maintenance {
+            return each;
+        }
+        (each * (number(1.0) - self.recorded(MAINTENANCE).now().max())).group_left(&[], &[])
     }
 
     pub(crate) fn record(&mut self, pace: Pace, name: &'static str, expr: Expr) {
@@ -101,7 +164,11 @@ impl<'a> Builder<'a> {
             .push((pace, Rule { record: Some(name.to_owned()), expr: expr.to_string(), labels, ..Rule::default() }));
     }
 
-    pub(crate) fn alert(&mut self, pace: Pace, alert: Alert) {
+    pub(crate) fn alert(&mut self, pace: Pace, mut alert: Alert) {
+        // What speaks of days stays true through it.
+        if self.has_maintenance && pace != Pace::Long {
+            alert.expr = alert.expr.unless(self.recorded(MAINTENANCE).now().equals(1.0)).on(&[]);
+        }
         if let Some(mut rule) = self.routing.apply(alert, self.settings) {
             rule.labels.extend(self.labels());
             self.rules.push((pace, rule));
@@ -109,23 +176,19 @@ impl<'a> Builder<'a> {
     }
 
     /// The groups and their revision. `observed` has a sample while the source is being measured.
-    pub(crate) fn finish(mut self, observed: Expr) -> ([Group; 2], String) {
-        let digest = Sha256::digest(serde_json::json!([self.group(Pace::Fast), self.group(Pace::Slow)]).to_string());
-        let revision = hex::encode(&digest[..6]);
-        self.record_with(
-            Pace::Fast,
-            series::OBSERVED,
-            &[(series::REVISION, &revision)],
-            observed.group().or(vector(0.0)),
-        );
-        ([self.group(Pace::Fast), self.group(Pace::Slow)], revision)
+    pub(crate) fn finish(mut self, observed: Expr) -> ([Group; 3], String) {
+        let revision =
+            digest(&serde_json::json!([Pace::ALL.map(|pace| self.group(pace)), observed.to_string()]).to_string());
+        let observed = observed.group().or(vector(0.0));
+        self.record_with(Pace::Fast, series::OBSERVED, &[(series::REVISION, &revision)], observed);
+        (Pace::ALL.map(|pace| self.group(pace)), revision)
     }
 
     fn group(&self, pace: Pace) -> Group {
         let mut rules: Vec<Rule> =
             self.rules.iter().filter(|(of, _)| *of == pace).map(|(_, rule)| rule.clone()).collect();
         rules.sort_by_key(|rule| rule.alert.is_some());
-        let suffix = if pace == Pace::Fast { "fast" } else { "slow" };
+        let suffix = ["fast", "slow", "long"][pace as usize];
         let name = [self.identity.namespace(), self.identity.name(), &self.objective.name, suffix].join("/");
         Group { name, interval: duration(pace.interval()), rules }
     }
@@ -135,6 +198,10 @@ impl<'a> Builder<'a> {
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .into()
     }
+}
+
+pub(crate) fn digest(text: &str) -> String {
+    hex::encode(&Sha256::digest(text)[..6])
 }
 
 /// Rounds away binary noise, so that 99.9% is printed as 0.999.

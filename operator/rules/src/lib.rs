@@ -1,11 +1,10 @@
 //! Turns a TenantSLO into a PrometheusRule, with no I/O.
 //!
 //! ```text
-//!                  fast group, 30s                      slow group, 150s
-//! raw series --> bad and total over 5m --------------> sampled copies
-//!  (sources)       |-> burn rates up to 6h               |-> longer burn rates
-//!                  '-> fast burn, stalled, no data       |-> SLI, budget, coverage
-//!                                                        '-> slow burn, exhaustion
+//!                fast group, 30s                slow group, 150s           long group, 4m
+//! raw series --> bad and total over 5m -------> sampled copies ----------> longer burn rates
+//!  (sources)       |-> burn rates up to 1h        '-> burn rates up to 6h    |-> SLI, budget, coverage
+//!                  '-> fast burn, down, no data                              '-> slow burn, exhaustion
 //! ```
 //!
 //! To add a kind of objective, add a file under `sources` that describes it as `Events`. The rest follows from that.
@@ -13,9 +12,11 @@
 mod alerts;
 mod builder;
 mod identity;
+mod maintenance;
 mod manifest;
 mod promql;
 mod refusal;
+mod scope;
 pub mod series;
 mod settings;
 mod sources;
@@ -24,7 +25,7 @@ mod window;
 use assay_crds::tenant_slo::{Objective, Reason, TenantSLO};
 use jiff::Timestamp;
 
-use crate::{alerts::Routing, builder::Builder};
+use crate::{alerts::Routing, builder::Builder, scope::Scope};
 pub use crate::{
     identity::{Identity, TENANT_LABEL},
     manifest::{Group, PrometheusRule, Rule, RuleFile},
@@ -34,6 +35,8 @@ pub use crate::{
 
 /// The largest rule file that prometheus-operator loads.
 const MAX_BYTES: usize = 512 * 1024;
+/// The most rules in a group that Mimir's ruler takes by default.
+const MIMIR_RULES: usize = 20;
 
 /// What a TenantSLO becomes.
 #[derive(Clone, Debug)]
@@ -49,8 +52,10 @@ pub struct Rendered {
 pub struct RenderedObjective {
     /// The value of [`series::REVISION`] once these rules are loaded.
     pub revision: String,
-    /// Says so when the threshold is not on one of the server's default bucket edges.
+    /// What may keep the objective from working, such as a threshold between two of the server's default bucket edges.
     pub advice: Option<String>,
+    /// What it means when [`series::DOUBT`] is present.
+    pub doubt: Option<String>,
     /// For a latency objective, how to get a bucket edge at its threshold.
     pub remedy: Option<String>,
 }
@@ -66,7 +71,7 @@ pub fn render(slo: &TenantSLO, settings: &Settings, now: Timestamp) -> Result<Re
     let mut bytes = 0;
     for objective in &slo.spec.objectives {
         let routing = Routing::new(slo.spec.alerting.as_ref(), objective.alerting.as_ref());
-        let (own, rendered) = render_objective(Builder::new(&identity, objective, settings, routing), now)
+        let (own, rendered) = render_objective(&identity, objective, settings, routing, now)
             .map_err(|refusal| refusal.within(format!("spec.objectives[{}]", objective.name)))?;
         objectives.push(rendered);
         // After each, since annotations that every alert repeats can make a hundred times the limit.
@@ -78,20 +83,41 @@ pub fn render(slo: &TenantSLO, settings: &Settings, now: Timestamp) -> Result<Re
     Ok(Rendered { rule: PrometheusRule { metadata: identity.rule_metadata(slo, settings), spec }, objectives })
 }
 
-fn render_objective(mut rules: Builder, now: Timestamp) -> Result<([Group; 2], RenderedObjective), Refusal> {
-    let Objective { name, alerting, .. } = rules.objective;
+fn render_objective(
+    identity: &Identity,
+    objective: &Objective,
+    settings: &Settings,
+    routing: Routing,
+    now: Timestamp,
+) -> Result<([Group; 3], RenderedObjective), Refusal> {
     // The name goes into templates, so it is not left to the schema alone.
-    if !identity::is_dns_label(name) {
+    if !identity::is_dns_label(&objective.name) {
         return Err(Refusal::spec("name", "must be 1 to 63 lower-case letters, digits and inner hyphens"));
     }
-    alerting.iter().try_for_each(|own| alerts::check(own, rules.settings))?;
-    let measured = sources::add(&mut rules, now)?;
-    let (groups, revision) = rules.finish(measured.observed);
-    Ok((groups, RenderedObjective { revision, advice: measured.advice, remedy: measured.remedy }))
+    objective.alerting.iter().try_for_each(|own| alerts::check(own, settings))?;
+    sources::check(objective)?;
+    let mut rules = Builder::new(identity, objective, settings, routing, Scope::new(identity, objective, settings)?);
+    if let Some(is_open) = maintenance::is_open(identity, settings, now) {
+        rules.declare_maintenance(is_open);
+    }
+    let sources::Measured { observed, advice, doubt, remedy } = sources::add(&mut rules, now)?;
+    let (groups, revision) = rules.finish(observed);
+    let advice =
+        advice.into_iter().chain(past_mimirs_limit(&groups)).reduce(|first, second| format!("{first} {second}"));
+    Ok((groups, RenderedObjective { revision, advice, doubt, remedy }))
 }
 
-/// As the YAML that prometheus-operator writes, indented and folded, the rules are at most a quarter longer than as JSON.
-fn size(groups: &[Group]) -> usize {
+fn past_mimirs_limit(groups: &[Group]) -> Option<String> {
+    let most = groups.iter().map(|group| group.rules.len()).max().filter(|most| *most > MIMIR_RULES)?;
+    Some(format!(
+        "A group has {most} rules, and Mimir's ruler takes {MIMIR_RULES} by default. If you use it, raise \
+         ruler_max_rules_per_rule_group or set fewer burnRates."
+    ))
+}
+
+/// About how many bytes these rule groups take in the file that prometheus-operator writes. As indented and folded
+/// YAML they are at most a quarter longer than as JSON.
+pub fn size(groups: &impl serde::Serialize) -> usize {
     serde_json::to_vec(groups).unwrap_or_default().len() * 5 / 4
 }
 

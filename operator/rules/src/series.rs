@@ -25,7 +25,17 @@ pub const UNDECIDED: &str = "tenant_slo:undecided:ratio";
 pub const EDGES: &str = "tenant_slo:threshold_edges:info";
 /// 1 while the source is observed and 0 while it is not, labelled by [`REVISION`].
 pub const OBSERVED: &str = "tenant_slo:observed:bool";
+/// For availability: 1 while no replica has served for two minutes, and otherwise 0.
+pub const DOWN: &str = "tenant_slo:down:bool";
+/// Present while the source cannot tell whether the objective is met.
+pub const DOUBT: &str = "tenant_slo:source_unresolved:info";
+/// For some of the groups that are past the cap, by [`GROUP`]: how many those are in all.
+pub const LEFT_OUT: &str = "tenant_slo:groups_left_out:count";
+/// 1 during a maintenance window. Recorded only while the platform has declared one.
+pub const MAINTENANCE: &str = "tenant_slo:maintenance:bool";
 
+/// Label: the value of an objective's `groupBy` label. Under its own name, a tenant could route pages with it.
+pub const GROUP: &str = "slo_group";
 /// Label: a burn rate's window.
 pub const WINDOW: &str = "window";
 /// Label: the nearest bucket edge below the threshold, in seconds.
@@ -37,6 +47,12 @@ pub const REVISION: &str = "revision";
 
 pub(crate) const EVENTS: &str = "tenant_slo:events:rate5m";
 pub(crate) const BAD_EVENTS: &str = "tenant_slo:bad_events:rate5m";
+pub(crate) const COUNTED_EVENTS: &str = "tenant_slo:counted_events:rate5m";
+pub(crate) const USUAL_EVENTS: &str = "tenant_slo:usual_events:rate5m";
+pub(crate) const NOT_GOOD: &str = "tenant_slo:not_good:rate5m";
+pub(crate) const SERVING: &str = "tenant_slo:serving:bool";
+pub(crate) const REPORTS_READINESS: &str = "tenant_slo:reports_readiness:info";
+pub(crate) const MEMBER: &str = "tenant_slo:group:info";
 pub(crate) const GPUS: &str = "tenant_slo:gpus:avg5m";
 pub(crate) const IDLE_GPUS: &str = "tenant_slo:idle_gpus:avg5m";
 pub(crate) const LOCAL_TIME: &str = "tenant_slo:local_time:seconds";

@@ -1,10 +1,10 @@
 //! What the platform team decides about every tenant's rules. The operator and `render` take the same flags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Parser;
 
-use crate::{promql::is_label_name, series::NAMESPACE};
+use crate::{maintenance::Window, promql::is_label_name, scope::SharedSource, series::NAMESPACE};
 
 /// How rules are written and where they are placed.
 #[derive(Clone, Debug, Parser)]
@@ -19,7 +19,8 @@ pub struct Settings {
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
     pub rule_namespace: Option<String>,
 
-    /// The only alert labels that tenants may set, separated by commas. Any, if not given.
+    /// The only alert labels that tenants may set, separated by commas, or * for any [default: none in the operator,
+    /// and any in render].
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub(crate) allowed_alert_labels: Option<Vec<String>>,
 
@@ -38,6 +39,16 @@ pub struct Settings {
     /// The label of dcgm-exporter's series that holds the workload's namespace.
     #[arg(long, value_name = "NAME", default_value = "exported_namespace", value_parser = label_name)]
     pub(crate) dcgm_tenant_label: String,
+
+    /// An exporter that tenants may read their own part of: its name, the label that holds the tenant's namespace, and
+    /// labels that no tenant's series can carry. Such as ingress:exported_namespace:namespace=ingress-nginx. Repeatable.
+    #[arg(long = "shared-source", value_name = "NAME:TENANT_LABEL:LABEL=VALUE,...")]
+    pub(crate) shared_sources: Vec<SharedSource>,
+
+    /// A time in which nothing is spent and nobody is paged, for all tenants or for these namespaces. Such as
+    /// 2027-01-09T02:00Z/2027-01-09T04:00Z/team-a,team-b. Repeatable.
+    #[arg(long = "maintenance-window", value_name = "START/END[/NAMESPACES]")]
+    pub(crate) maintenance_windows: Vec<Window>,
 }
 
 impl Default for Settings {
@@ -47,8 +58,17 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Labels route pages, so where tenants write the TenantSLOs, none is allowed that was not listed.
+    pub fn for_tenants(self) -> Self {
+        Self { allowed_alert_labels: Some(self.allowed_alert_labels.unwrap_or_default()), ..self }
+    }
+
     /// Refuses flags that contradict each other.
     pub fn check(&self) -> Result<(), String> {
+        let mut names = BTreeSet::new();
+        if let Some(twice) = self.shared_sources.iter().find(|source| !names.insert(&source.name)) {
+            return Err(format!("the shared source {} is given twice", twice.name));
+        }
         if self.dcgm_labels.iter().all(|(name, _)| *name != self.dcgm_tenant_label) {
             return Ok(());
         }
@@ -69,17 +89,19 @@ fn pair(text: &str) -> Result<(String, String), String> {
     Ok((key.to_owned(), value.to_owned()))
 }
 
-fn matcher(text: &str) -> Result<(String, String), String> {
+pub(crate) fn matcher(text: &str) -> Result<(String, String), String> {
     match pair(text)? {
         (_, value) if value.is_empty() => Err("an empty value would match every tenant's own series".into()),
         (name, value) => Ok((label_name(&name)?, value)),
     }
 }
 
-fn label_name(text: &str) -> Result<String, String> {
+pub(crate) fn label_name(text: &str) -> Result<String, String> {
     is_label_name(text).then(|| text.to_owned()).ok_or_else(|| format!("{text:?} is not a Prometheus label name"))
 }
 
-fn namespace(text: &str) -> Result<String, String> {
-    crate::identity::is_dns_label(text).then(|| text.to_owned()).ok_or_else(|| "not a namespace's name".into())
+pub(crate) fn namespace(text: &str) -> Result<String, String> {
+    crate::identity::is_dns_label(text)
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("{text:?} is not a namespace's name"))
 }

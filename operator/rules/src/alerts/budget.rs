@@ -39,7 +39,7 @@ pub(crate) fn exhausted(rules: &mut Builder, events: &Events) {
             events.look_at
         ),
     };
-    rules.alert(Pace::Slow, alert);
+    rules.alert(Pace::Long, alert);
 }
 
 /// "p95 is over the threshold", decided by counting and not by interpolation. A lower target allows that much.

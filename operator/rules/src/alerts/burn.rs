@@ -18,6 +18,9 @@ const LONGEST: Duration = Duration::from_hours(7 * 24);
 /// On a new install every window holds the same few minutes, which say nothing about a slow burn.
 const SLOW_BURN_COVERAGE: f64 = 0.5;
 
+/// The highest default factor.
+pub(crate) const FASTEST: f64 = 14.4;
+
 struct Pair {
     factor: f64,
     long: Duration,
@@ -26,7 +29,7 @@ struct Pair {
 }
 
 const DEFAULTS: [Pair; 4] = [
-    Pair { factor: 14.4, long: Duration::from_hours(1), short: BASE, severity: BurnSeverity::Critical },
+    Pair { factor: FASTEST, long: Duration::from_hours(1), short: BASE, severity: BurnSeverity::Critical },
     Pair {
         factor: 6.0,
         long: Duration::from_hours(6),
@@ -80,18 +83,26 @@ pub(crate) fn add(rules: &mut Builder, events: &Events) {
     for severity in [BurnSeverity::Critical, BurnSeverity::Warning] {
         let pairs: Vec<&Pair> = pairs.iter().filter(|pair| pair.severity == severity).collect();
         let pace = pairs.iter().map(|pair| pair.long).min().map(Pace::of);
+        // A page follows its short window, however long the other is.
+        let pace = pace.map(|pace| if severity == BurnSeverity::Critical { Pace::Fast } else { pace });
         if let (Some(pace), Some(expr)) = (pace, pairs.iter().map(|pair| burning(rules, pair)).reduce(Expr::or)) {
             rules.alert(pace, alert(rules, events, severity, expr));
         }
     }
 }
 
+pub(crate) fn rate(rules: &Builder, window: Duration) -> Expr {
+    rules.recorded(BURN_RATE).equal(WINDOW, &duration(window)).now().max().by(rules.groups())
+}
+
+/// At a low target a factor can ask for more than every event to be bad. The cap lets an outage alert all the same.
+pub(crate) fn capped(rules: &Builder, factor: f64) -> f64 {
+    tidy(factor.min((1.0 + rules.budget()) / 2.0 / rules.budget()))
+}
+
 /// The burn rate over the long window, while the pair's conditions hold.
 fn burning(rules: &Builder, pair: &Pair) -> Expr {
-    // At a low target a factor can ask for more than every event to be bad. The cap lets an outage alert all the same.
-    let budget = rules.budget();
-    let factor = tidy(pair.factor.min((1.0 + budget) / 2.0 / budget));
-    let over = |window| rules.recorded(BURN_RATE).equal(WINDOW, &duration(window)).now().max().above(factor);
+    let over = |window| rate(rules, window).above(capped(rules, pair.factor));
     let enough_events = window::bad_events(rules, pair.long).at_least(rules.routing.min_bad_events());
     let burning = over(pair.long).and(over(pair.short)).and(enough_events);
     match pair.severity {

@@ -12,7 +12,7 @@ pub(crate) use routing::{Routing, check};
 use crate::{
     builder::{Builder, Pace},
     promql::Expr,
-    series::OBSERVED,
+    series::{DOUBT, OBSERVED},
 };
 
 pub(crate) struct Alert {
@@ -26,12 +26,12 @@ pub(crate) struct Alert {
     pub(crate) description: String,
 }
 
-/// Alerts when `observed` has had no lasting sample for 15 minutes. `hint` says where the series should come from.
-pub(crate) fn no_data(rules: &mut Builder, observed: Expr, severity: Severity, hint: &str) {
+/// Alerts when the source has not been observed for 15 minutes. `hint` says where its series should come from.
+pub(crate) fn no_data(rules: &mut Builder, hint: &str) {
     let alert = Alert {
         name: AlertName::NoData,
-        severity,
-        expr: observed.call("absent").or(keeps_going(rules)),
+        severity: Severity::Warning,
+        expr: rules.recorded(OBSERVED).now().equals(1.0).call("absent").or(keeps_going(rules)),
         hold: Some(Duration::from_mins(15)),
         summary: format!(
             "{}: not measured: for 15 minutes its source series have been gone, or back only briefly",
@@ -42,9 +42,25 @@ pub(crate) fn no_data(rules: &mut Builder, observed: Expr, severity: Severity, h
     rules.alert(Pace::Fast, alert);
 }
 
+/// Records that the source cannot tell whether the objective is met while `doubtful` has a sample, and alerts if that
+/// lasts. Gives `why` back, for the status.
+pub(crate) fn source_unresolved(rules: &mut Builder, doubtful: Expr, why: String) -> Option<String> {
+    rules.record(Pace::Slow, DOUBT, doubtful);
+    let alert = Alert {
+        name: AlertName::SourceUnresolved,
+        severity: Severity::Warning,
+        expr: rules.recorded(DOUBT).now().group(),
+        hold: Some(Duration::from_mins(10)),
+        summary: format!("{}: its source cannot tell whether it is met", rules.title()),
+        description: why.clone(),
+    };
+    rules.alert(Pace::Slow, alert);
+    Some(why)
+}
+
 /// Has a sample while a source that has gone twice in an hour was missing for half of the last 10 minutes.
 ///
-/// It carries the alert through a crash loop's brief returns, which would each restart the hold or resolve the page. A
+/// It carries the alert through a crash loop's brief returns, which would each restart the hold or resolve it. A
 /// source that comes late, or is back from one outage, is believed at once.
 fn keeps_going(rules: &Builder) -> Expr {
     let observed = rules.recorded(OBSERVED);

@@ -8,12 +8,12 @@ use super::Alert;
 use crate::{
     Refusal, Rule, Settings,
     promql::{duration, is_label_name},
-    series::{EDGE_ABOVE, EDGE_BELOW, NAMESPACE, OBJECTIVE, TENANT_SLO},
+    series::{EDGE_ABOVE, EDGE_BELOW, GROUP, NAMESPACE, OBJECTIVE, TENANT_SLO},
 };
 
 /// `instance` and `pod` tell stalled replicas apart. Two alerts with the same labels would fail the rule, silently.
-const RESERVED: [&str; 9] =
-    [NAMESPACE, TENANT_SLO, OBJECTIVE, "alertname", "alertstate", "instance", "pod", EDGE_BELOW, EDGE_ABOVE];
+const RESERVED: [&str; 10] =
+    [NAMESPACE, TENANT_SLO, OBJECTIVE, GROUP, "alertname", "alertstate", "instance", "pod", EDGE_BELOW, EDGE_ABOVE];
 const DEFAULT_MIN_BAD_EVENTS: u32 = 3;
 
 /// Refuses labels that would change an alert's identity, break the rule file, or that the platform does not allow.
@@ -25,8 +25,11 @@ pub(crate) fn check(alerting: &Alerting, settings: &Settings) -> Result<(), Refu
             _ if !valid(name) => format!("is not a Prometheus label name: {form}"),
             _ if name == "severity" || name == "page" => "is reserved; set an alert's severity under alerts".into(),
             _ if RESERVED.contains(&name.as_str()) => "is reserved: the rules set it themselves".into(),
-            Some(allowed) if !allowed.contains(name) => {
-                format!("is not among the allowed labels [{}]", allowed.join(", "))
+            Some(allowed) if !allowed.iter().any(|label| label == name || label == "*") => {
+                format!(
+                    "is not among the allowed labels [{}]; the platform lists them in slo.allowedAlertLabels",
+                    allowed.join(", ")
+                )
             }
             _ => continue,
         };

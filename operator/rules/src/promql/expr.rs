@@ -8,14 +8,17 @@ use super::Selector;
 
 type Labels = &'static [&'static str];
 
+/// The precedence of what needs no parentheses.
+const ATOM: u8 = 6;
+
 #[derive(Clone, Debug)]
 pub(crate) enum Expr {
     Number(f64),
-    Text(&'static str),
+    Text(String),
     Instant(Selector),
-    Offset(Selector, Duration),
+    Offset(Box<Expr>, Duration),
     Range(Selector, Duration),
-    Subquery { series: Selector, range: Duration, step: Duration },
+    Subquery { inner: Box<Expr>, range: Duration, step: Duration },
     Call(&'static str, Vec<Expr>),
     Aggregate { op: &'static str, clause: Clause, args: Vec<Expr> },
     Binary { op: &'static str, clause: Clause, left: Box<Expr>, right: Box<Expr> },
@@ -36,6 +39,11 @@ pub(crate) fn number(value: f64) -> Expr {
 
 pub(crate) fn vector(value: impl Into<Expr>) -> Expr {
     value.into().call("vector")
+}
+
+/// The first of the alternatives that has a sample, series by series.
+pub(crate) fn any(alternatives: impl IntoIterator<Item = Expr>) -> Expr {
+    alternatives.into_iter().reduce(Expr::or).expect("there is at least one alternative")
 }
 
 pub(crate) fn time() -> Expr {
@@ -80,7 +88,7 @@ macro_rules! arithmetic {
 arithmetic!(Add add "+" Sub sub "-" Mul mul "*" Div div "/" Rem rem "%");
 
 impl Expr {
-    binary_methods!(or "or" and "and" unless "unless" above ">" at_least ">=" below "<" at_most "<=" equals "==");
+    binary_methods!(or "or" and "and" unless "unless" above ">" at_least ">=" below "<" at_most "<=" equals "==" differs "!=");
     aggregate_methods!(sum min max count group);
 
     pub(crate) fn call(self, function: &'static str) -> Expr {
@@ -97,12 +105,42 @@ impl Expr {
 
     /// Moves the value into `label`.
     pub(crate) fn value_as_label(self, label: &'static str) -> Expr {
-        Expr::Aggregate { op: "count_values", clause: Clause::None, args: vec![Expr::Text(label), self] }
+        Expr::Aggregate { op: "count_values", clause: Clause::None, args: vec![Expr::Text(label.into()), self] }
     }
 
     /// Sets a label, so that `or` keeps series of different metrics that are labelled alike.
-    pub(crate) fn tagged(self, tag: &'static str) -> Expr {
-        Expr::Call("label_replace", vec![self, Expr::Text("part"), Expr::Text(tag), Expr::Text(""), Expr::Text("")])
+    pub(crate) fn tagged(self, tag: usize) -> Expr {
+        self.label_replace(["part", &tag.to_string(), "", ""])
+    }
+
+    pub(crate) fn copy_label(self, from: &str, to: &str) -> Expr {
+        self.label_replace([to, "$1", from, "(.*)"])
+    }
+
+    fn label_replace(self, arguments: [&str; 4]) -> Expr {
+        Expr::Call("label_replace", [self].into_iter().chain(arguments.map(|text| Expr::Text(text.into()))).collect())
+    }
+
+    pub(crate) fn top(self, count: u32) -> Expr {
+        Expr::Aggregate { op: "topk", clause: Clause::None, args: vec![number(count.into()), self] }
+    }
+
+    /// The share of a native histogram's events that lie between two values.
+    pub(crate) fn fraction(self, from: f64, to: f64) -> Expr {
+        Expr::Call("histogram_fraction", vec![number(from), number(to), self])
+    }
+
+    /// `function` over one value per `step`, however often the series were scraped or recorded.
+    pub(crate) fn over_steps(self, function: &'static str, range: Duration, step: Duration) -> Expr {
+        Expr::Subquery { inner: Box::new(self), range, step }.call(function)
+    }
+
+    /// Moves a subquery back in time. It must follow [`Self::over_steps`].
+    pub(crate) fn ending(self, ago: Duration) -> Expr {
+        match self {
+            Expr::Call(function, mut args) => Expr::Offset(Box::new(args.remove(0)), ago).call(function),
+            other => unreachable!("{other} has no range to move"),
+        }
     }
 
     /// `self / divisor`, and no sample in place of NaN when the divisor is 0.
@@ -111,7 +149,7 @@ impl Expr {
     }
 
     pub(crate) fn by(self, labels: Labels) -> Expr {
-        self.with(Clause::Labels("by", labels))
+        if labels.is_empty() { self } else { self.with(Clause::Labels("by", labels)) }
     }
 
     pub(crate) fn without(self, labels: Labels) -> Expr {
@@ -154,7 +192,7 @@ impl Expr {
             Expr::Binary { op: "+" | "-", .. } => 4,
             Expr::Binary { op: "*" | "/" | "%", .. } => 5,
             Expr::Binary { .. } => 3,
-            _ => 6,
+            _ => ATOM,
         }
     }
 
@@ -171,18 +209,21 @@ impl From<f64> for Expr {
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |args: &[Expr]| args.iter().map(Expr::to_string).collect::<Vec<_>>().join(", ");
+        let list = |args: &[Expr]| args.iter().map(Expr::to_string).collect::<Vec<_>>().join(",");
         match self {
             Expr::Number(value) => write!(f, "{value}"),
             Expr::Text(text) => write!(f, "\"{}\"", escape_string(text)),
             Expr::Instant(series) => write!(f, "{series}"),
             Expr::Offset(series, offset) => write!(f, "{series} offset {}", duration(*offset)),
             Expr::Range(series, range) => write!(f, "{series}[{}]", duration(*range)),
-            Expr::Subquery { series, range, step } => write!(f, "{series}[{}:{}]", duration(*range), duration(*step)),
+            Expr::Subquery { inner, range, step } => {
+                inner.write_operand(f, ATOM)?;
+                write!(f, "[{}:{}]", duration(*range), duration(*step))
+            }
             Expr::Call(op, args) | Expr::Aggregate { op, clause: Clause::None, args } => {
                 write!(f, "{op}({})", list(args))
             }
-            Expr::Aggregate { op, clause, args } => write!(f, "{op}{clause} ({})", list(args)),
+            Expr::Aggregate { op, clause, args } => write!(f, "{op}{clause}({})", list(args)),
             Expr::Binary { op, clause, left, right } => {
                 left.write_operand(f, self.precedence())?;
                 write!(f, " {op}{clause} ")?;
@@ -197,8 +238,8 @@ impl fmt::Display for Clause {
         match self {
             Clause::None => Ok(()),
             Clause::Bool => write!(f, " bool"),
-            Clause::Labels(word, labels) => write!(f, " {word} ({})", labels.join(", ")),
-            Clause::GroupLeft { on, copied } => write!(f, " on ({}) group_left ({})", on.join(", "), copied.join(", ")),
+            Clause::Labels(word, labels) => write!(f, " {word}({})", labels.join(",")),
+            Clause::GroupLeft { on, copied } => write!(f, " on({}) group_left({})", on.join(","), copied.join(",")),
         }
     }
 }
@@ -212,8 +253,8 @@ mod tests {
         let [a, b, c] = ["a", "b", "c"].map(|name| Selector::metric(name).now());
         assert_eq!((a.clone() - (b.clone() - c.clone())).to_string(), "a - (b - c)");
         assert_eq!((a.clone() - b.clone() - c.clone()).to_string(), "a - b - c");
-        assert_eq!(a.clone().or(b.clone()).and(c.clone()).on(&[]).to_string(), "(a or b) and on () c");
-        assert_eq!(a.per(b + c).sum().by(&["le"]).to_string(), "sum by (le) (a / (b + c > 0))");
+        assert_eq!(a.clone().or(b.clone()).and(c.clone()).on(&[]).to_string(), "(a or b) and on() c");
+        assert_eq!(a.per(b + c).sum().by(&["le"]).to_string(), "sum by(le)(a / (b + c > 0))");
     }
 
     #[test]

@@ -6,5 +6,5 @@ mod re2;
 mod selector;
 mod syntax;
 
-pub(crate) use expr::{Expr, duration, number, time, vector};
-pub(crate) use selector::{Selector, is_label_name};
+pub(crate) use expr::{Expr, any, duration, number, time, vector};
+pub(crate) use selector::{Selector, is_label_name, is_metric_name, one_of};

@@ -5,10 +5,9 @@ use std::{fmt, time::Duration};
 use promql_parser::util::escape_string;
 
 use super::{
-    Expr, re2,
+    Expr, edges, re2,
     syntax::{self, Matcher},
 };
-use crate::series::NAMESPACE;
 
 /// The size of one selector's regexes together, with their repetitions written out. Prometheus compiles them for each rule.
 const MAX_REGEX_SIZE: u32 = 5000;
@@ -23,24 +22,42 @@ pub(crate) fn is_label_name(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
+pub(crate) fn is_metric_name(name: &str) -> bool {
+    is_label_name(&name.replace(':', "_"))
+}
+
+/// A regex for exactly these values.
+pub(crate) fn one_of(values: &[String]) -> String {
+    values.iter().map(|value| regex_lite::escape(value)).collect::<Vec<String>>().join("|")
+}
+
 impl Selector {
-    pub(crate) fn metric(name: &'static str) -> Self {
+    pub(crate) fn metric(name: &str) -> Self {
+        assert!(is_metric_name(name), "the metric name {name:?} was not checked");
         Self { metric: name.to_owned(), matchers: Vec::new() }
     }
 
-    /// Parses a user's selector and confines it to `namespace`. The error says what is wrong with it.
-    pub(crate) fn parse(text: &str, namespace: &str) -> Result<Self, String> {
+    /// Parses a user's selector and forces the labels `pinned` into it. The error says what is wrong with it.
+    pub(crate) fn parse(text: &str, pinned: &[(String, String)]) -> Result<Self, String> {
         let (metric, matchers) = syntax::parse(text)?;
         check(&matchers)?;
-        let mut selector = Self { metric, matchers: Vec::new() }.equal(NAMESPACE, namespace);
+        let mut selector = Self { metric, matchers: Vec::new() }.all_equal(pinned);
         for matcher in matchers {
-            if matcher.label != NAMESPACE {
-                selector.matchers.push(matcher);
-            } else if !matcher.matches(namespace)? {
-                return Err(format!("asks for {matcher}, but a TenantSLO reads only its own namespace, {namespace}"));
+            match pinned.iter().find(|(label, _)| *label == matcher.label) {
+                None => selector.matchers.push(matcher.in_either_spelling()),
+                Some((_, value)) if matcher.matches(value)? => {}
+                Some((label, value)) => {
+                    return Err(format!(
+                        "asks for {matcher}, but a TenantSLO reads only its own namespace's series, where {label} is {value}"
+                    ));
+                }
             }
         }
         Ok(selector)
+    }
+
+    pub(crate) fn all_equal(self, labels: &[(String, String)]) -> Self {
+        labels.iter().fold(self, |series, (name, value)| series.equal(name, value))
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -49,6 +66,12 @@ impl Selector {
 
     pub(crate) fn has_matcher_on(&self, label: &str) -> bool {
         self.matchers.iter().any(|matcher| matcher.label == label)
+    }
+
+    /// Selects more series, in fewer bytes.
+    pub(crate) fn without_regex_on(&self, labels: &[&str]) -> Self {
+        let is_kept = |matcher: &&Matcher| matcher.op != "=~" || !labels.contains(&matcher.label.as_str());
+        Self { metric: self.metric.clone(), matchers: self.matchers.iter().filter(is_kept).cloned().collect() }
     }
 
     /// The bucket series of the histogram that this names.
@@ -91,16 +114,11 @@ impl Selector {
     }
 
     pub(crate) fn ago(&self, offset: Duration) -> Expr {
-        Expr::Offset(self.clone(), offset)
+        Expr::Offset(Box::new(self.now()), offset)
     }
 
     pub(crate) fn over(&self, function: &'static str, range: Duration) -> Expr {
         Expr::Range(self.clone(), range).call(function)
-    }
-
-    /// Like [`Self::over`], on one value per `step` however often the series was recorded.
-    pub(crate) fn over_steps(&self, function: &'static str, range: Duration, step: Duration) -> Expr {
-        Expr::Subquery { series: self.clone(), range, step }.call(function)
     }
 }
 
@@ -129,17 +147,31 @@ impl Matcher {
         self.op.ends_with('~')
     }
 
-    /// Only for a checked matcher and a namespace's name. That is ASCII, so an engine with no Unicode tables will do.
-    fn matches(&self, namespace: &str) -> Result<bool, String> {
+    /// Prometheus 3 stores the bucket edge `1` as `1.0`, and version 2 as it was scraped.
+    fn in_either_spelling(self) -> Self {
+        let value = match self.value.parse::<f64>() {
+            _ if self.label != "le" => return self,
+            Ok(edge) if edges::COMPARABLE.contains(&edge) => edges::exactly(edge),
+            _ if self.is_regex() && !self.value.contains(r"\Q") => format!("({})([.]0)?", self.value),
+            _ => return self,
+        };
+        Self { op: if self.op.starts_with('!') { "!~" } else { "=~" }, value, ..self }
+    }
+
+    /// Only for a checked matcher and a pinned value, for which an engine with no Unicode tables will do.
+    fn matches(&self, pinned: &str) -> Result<bool, String> {
         let is_same = if self.is_regex() {
             let regex = regex_lite::Regex::new(&format!("^(?:{})$", self.value));
             regex
                 .map_err(|_| {
-                    format!("has a regex for {NAMESPACE} that cannot be checked; leave it out, since it is set anyway")
+                    format!(
+                        "has a regex for {} that cannot be checked; leave it out, since it is set anyway",
+                        self.label
+                    )
                 })?
-                .is_match(namespace)
+                .is_match(pinned)
         } else {
-            self.value == namespace
+            self.value == pinned
         };
         Ok(is_same != self.op.starts_with('!'))
     }
@@ -157,7 +189,7 @@ impl fmt::Display for Selector {
         if matchers.is_empty() {
             f.write_str(&self.metric)
         } else {
-            write!(f, "{}{{{}}}", self.metric, matchers.join(", "))
+            write!(f, "{}{{{}}}", self.metric, matchers.join(","))
         }
     }
 }
@@ -177,10 +209,14 @@ mod tests {
 
     use super::*;
 
+    fn parse(text: &str) -> Result<Selector, String> {
+        Selector::parse(text, &[("namespace".into(), "a".into())])
+    }
+
     #[test]
     fn the_tenants_matcher_is_forced_in() {
         for text in ["m{code='500'}", "m{code='500', namespace=~'.*'}", "m{namespace='a',code=`500`} # why"] {
-            assert_eq!(Selector::parse(text, "a").unwrap().to_string(), r#"m{namespace="a", code="500"}"#);
+            assert_eq!(parse(text).unwrap().to_string(), r#"m{namespace="a",code="500"}"#);
         }
     }
 
@@ -205,7 +241,7 @@ mod tests {
             ("m{__tenant_id__='b'}", "ordinary label name"),
             ("m{a=~'x{1001}'}", "regex for a"),
         ] {
-            let error = Selector::parse(text, "a").unwrap_err();
+            let error = parse(text).unwrap_err();
             assert!(error.contains(cause), "{text}: {error}");
         }
     }
@@ -215,13 +251,13 @@ mod tests {
 
         #[test]
         fn a_value_stays_one_value(value in r#"["\\{}`'\n\x00 a-c,=é\u{fffd}]{0,12}"#) {
-            let selector = Selector::metric("m").equal(NAMESPACE, "a").equal("x", &value);
-            prop_assert_eq!(Selector::parse(&selector.to_string(), "a"), Ok(selector));
+            let selector = Selector::metric("m").equal("namespace", "a").equal("x", &value);
+            prop_assert_eq!(parse(&selector.to_string()), Ok(selector));
         }
 
         #[test]
         fn whatever_is_accepted_is_confined(text in r#"m?\{?((namespace|x)(=|!=|=~|!~)"[ab.*|\\]{0,3}"(,| or )?){0,3}\}?"#) {
-            if let Ok(selector) = Selector::parse(&text, "a") {
+            if let Ok(selector) = parse(&text) {
                 let confined = selector.to_string().starts_with(r#"m{namespace="a""#);
                 prop_assert!(confined, "{}", selector);
             }

@@ -1,8 +1,11 @@
 //! A histogram and a threshold: the buckets on either side of it, found in each series at query time.
 
-use assay_crds::tenant_slo::{InferenceLatency, LatencySource, Server, Unit};
+use assay_crds::tenant_slo::{InferenceLatency, LatencySource, Unit};
 
-use super::{inference::MatchLabels, servers};
+use super::{
+    inference::{MatchLabels, Servers},
+    signals,
+};
 use crate::{
     Refusal,
     builder::{BASE, Builder, tidy},
@@ -12,27 +15,40 @@ use crate::{
 
 pub(super) const LE: &[&str] = &["le"];
 
-pub(super) struct Histogram {
+/// Events a second, for each raw series.
+pub(super) struct Rates {
+    pub(super) present: Expr,
+    pub(super) all: Expr,
+    pub(super) bad: Expr,
+    pub(super) undecided: Expr,
+    /// For a quantile.
+    pub(super) histogram: Expr,
+}
+
+pub(super) struct Histogram<'a> {
+    /// The bucket series, or of a native histogram its only series.
     pub(super) buckets: Selector,
-    pub(super) server: Option<Server>,
+    pub(super) servers: Option<Servers<'a>>,
     /// How many of the histogram's units make a second.
     per_second: f64,
     /// In the histogram's unit, as are the edges.
-    threshold: f64,
+    pub(super) threshold: f64,
     default_edges: Vec<f64>,
 }
 
-impl Histogram {
-    pub(super) fn new(rules: &Builder, spec: &InferenceLatency, labels: MatchLabels) -> Result<Self, Refusal> {
-        let (series, unit, default_edges, server) = match &spec.source {
+impl<'a> Histogram<'a> {
+    pub(super) fn new(rules: &Builder, spec: &'a InferenceLatency) -> Result<Self, Refusal> {
+        let labels = MatchLabels::new(&spec.match_labels)?;
+        let (series, unit, default_edges, servers) = match &spec.source {
             &LatencySource::Server(server) => {
                 let signal = spec.signal.unwrap_or_default();
                 let missing = || Refusal::spec("signal", format!("{server} has no histogram for {signal:?}"));
-                let known = servers::histogram(server, signal).ok_or_else(missing)?;
-                (rules.tenants(known.name), known.unit, known.default_edges, Some(server))
+                let known = signals::histogram(server, signal).ok_or_else(missing)?;
+                let servers = Servers::new(server, spec.metric_prefix.as_deref(), labels)?;
+                (servers.named(rules, known.name), known.unit, known.default_edges, Some(servers))
             }
             LatencySource::Histogram(text) => {
-                let series = own(text, rules.identity.namespace())?;
+                let series = own(rules, text)?;
                 let unit = spec.unit.map_or_else(|| unit_in_name(series.name()), Ok)?;
                 (series, unit, Vec::new(), None)
             }
@@ -44,22 +60,34 @@ impl Histogram {
                 format!("{} must be from 0.001 to under a million in the histogram's unit, {unit:?}", spec.threshold);
             return Err(Refusal::spec("threshold", cause));
         }
-        Ok(Self { buckets: labels.narrow(series.buckets()), server, per_second, threshold, default_edges })
+        let buckets = labels.narrow(if spec.native { series } else { series.buckets() });
+        Ok(Self { buckets, servers, per_second, threshold, default_edges })
     }
 
     /// The bucket of all events. Unlike `_count`, it goes when relabelling drops the buckets, and that raises an alert.
-    pub(super) fn all(&self) -> Selector {
+    fn all(&self) -> Selector {
         self.buckets.clone().equal("le", "+Inf")
     }
 
+    pub(super) fn rates(&self) -> Rates {
+        let all = self.all().over("rate", BASE);
+        Rates {
+            present: self.all().now(),
+            bad: all.clone().min().without(LE) - self.not_bad(),
+            all,
+            undecided: self.not_bad() - self.good().or(self.not_bad() * 0.0),
+            histogram: self.buckets.over("rate", BASE),
+        }
+    }
+
     /// For each series, the rate up to the first edge at or above the threshold. Buckets are cumulative: it is the least.
-    pub(super) fn not_bad(&self) -> Expr {
+    fn not_bad(&self) -> Expr {
         let from_threshold = format!("{}|{}", edges::exactly(self.threshold), edges::above(self.threshold));
         self.buckets.clone().matching("le", &from_threshold).over("rate", BASE).min().without(LE)
     }
 
     /// For each series, the rate up to the last edge at or below the threshold.
-    pub(super) fn good(&self) -> Expr {
+    fn good(&self) -> Expr {
         self.up_to_threshold().over("rate", BASE).max().without(LE)
     }
 
@@ -82,9 +110,14 @@ impl Histogram {
         if self.per_second == 1.0 { value } else { value / self.per_second }
     }
 
+    pub(super) fn is_on_a_default_edge(&self) -> bool {
+        self.default_edges.contains(&self.threshold)
+    }
+
     /// Where the threshold falls among the server's default edges, unless it is on one.
     pub(super) fn default_gap(&self) -> Option<String> {
-        let (server, edges) = (self.server?, &self.default_edges);
+        let server = self.servers.as_ref()?.kind;
+        let edges = &self.default_edges;
         let show = |edge: &f64| match edge / self.per_second {
             seconds if seconds < 1.0 => format!("{}ms", tidy(seconds * 1000.0)),
             seconds => format!("{}s", tidy(seconds)),
@@ -103,7 +136,7 @@ impl Histogram {
 
     pub(super) fn remedy(&self) -> String {
         let add =
-            self.server.map_or("Add an edge at the threshold to the histogram", |it| servers::profile(it).add_edge);
+            self.servers.as_ref().map_or("Add an edge at the threshold to the histogram", |it| it.profile.add_edge);
         format!("{add}, or move the threshold to an edge.")
     }
 
@@ -112,8 +145,8 @@ impl Histogram {
     }
 }
 
-fn own(text: &str, namespace: &str) -> Result<Selector, Refusal> {
-    let series = Selector::parse(text, namespace).map_err(|cause| Refusal::selector("histogram", cause))?;
+fn own(rules: &Builder, text: &str) -> Result<Selector, Refusal> {
+    let series = rules.scope.parse("histogram", text)?;
     if series.has_matcher_on("le") {
         return Err(Refusal::selector("histogram", "must not match on le: the threshold picks the bucket"));
     }

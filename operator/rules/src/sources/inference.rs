@@ -1,19 +1,31 @@
-//! A tenant's inference servers: their failed requests, and whether they are idle or hung.
+//! A tenant's inference servers: which series are theirs, and whether they are idle or hung.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use assay_crds::tenant_slo::{AlertName, InferenceAvailability, Server, Severity};
+use assay_crds::tenant_slo::{AlertName, Server, Severity};
 
-use super::{Events, Measured, counters, servers};
+use super::servers::{self, Arrivals, Metric, Profile};
 use crate::{
     Refusal,
     alerts::Alert,
     builder::{BASE, Builder, Pace},
-    promql::{Expr, Selector, is_label_name},
+    promql::{Expr, Selector, any, is_label_name, is_metric_name},
     series::NAMESPACE,
 };
 
 const REPLICA: &[&str] = &["instance", "pod"];
+/// Rates are floats: a difference under this is no request.
+const NOISE: f64 = 1e-6;
+
+pub(super) fn check_label(field: &str, name: &str) -> Result<(), Refusal> {
+    let cause = match name {
+        NAMESPACE => "is reserved: a TenantSLO reads only its own namespace",
+        "le" => "is reserved: the threshold picks the bucket",
+        name if !is_label_name(name) || name.starts_with("__") => "is not a Prometheus label name",
+        _ => return Ok(()),
+    };
+    Err(Refusal::label(field, format!("{name:?} {cause}")))
+}
 
 /// The tenant's `matchLabels`, checked.
 #[derive(Clone, Copy)]
@@ -21,88 +33,94 @@ pub(super) struct MatchLabels<'a>(&'a BTreeMap<String, String>);
 
 impl<'a> MatchLabels<'a> {
     pub(super) fn new(labels: &'a BTreeMap<String, String>) -> Result<Self, Refusal> {
-        for name in labels.keys() {
-            let cause = match name.as_str() {
-                NAMESPACE => "is reserved: a TenantSLO reads only its own namespace",
-                "le" => "is reserved: the threshold picks the bucket",
-                name if !is_label_name(name) || name.starts_with("__") => "is not a Prometheus label name",
-                _ => continue,
-            };
-            return Err(Refusal::label("matchLabels", format!("{name:?} {cause}")));
-        }
-        Ok(Self(labels))
+        labels.keys().try_for_each(|name| check_label("matchLabels", name)).map(|()| Self(labels))
     }
 
     pub(super) fn narrow(self, series: Selector) -> Selector {
         self.0.iter().fold(series, |series, (name, value)| series.equal(name, value))
     }
+}
 
-    /// For a server's other metrics, which do not have every label of the one that the tenant had in mind.
-    fn narrow_loosely(self, series: Selector) -> Selector {
-        self.0.iter().fold(series, |series, (name, value)| series.equal_or_absent(name, value))
+/// The servers that an objective is about.
+pub(super) struct Servers<'a> {
+    pub(super) kind: Server,
+    pub(super) profile: Profile,
+    prefix: &'a str,
+    labels: MatchLabels<'a>,
+}
+
+impl<'a> Servers<'a> {
+    pub(super) fn new(kind: Server, prefix: Option<&'a str>, labels: MatchLabels<'a>) -> Result<Self, Refusal> {
+        if let Some(prefix) = prefix.filter(|prefix| !is_metric_name(prefix)) {
+            return Err(Refusal::spec("metricPrefix", format!("{prefix:?} is not the start of a metric's name")));
+        }
+        Ok(Self { kind, profile: servers::profile(kind), prefix: prefix.unwrap_or_default(), labels })
     }
-}
 
-/// The series of several metrics in one vector.
-fn union(metrics: &[&'static str], read: impl Fn(&'static str) -> Expr) -> Expr {
-    let tagged = |&metric: &&'static str| if metrics.len() > 1 { read(metric).tagged(metric) } else { read(metric) };
-    metrics.iter().map(tagged).reduce(Expr::or).expect("a profile names at least one metric")
-}
+    /// Ray writes `vllm:x` as `ray_vllm_x`, so a prefix that ends in the name's own first word takes its place.
+    pub(super) fn named(&self, rules: &Builder, metric: &str) -> Selector {
+        let replaced = metric.split_once(':').filter(|(word, _)| self.prefix.ends_with(&format!("{word}_")));
+        rules.scope.metric(&format!("{}{}", self.prefix, replaced.map_or(metric, |(_, rest)| rest)))
+    }
 
-/// Has a sample while the servers are up and have served nothing since they started.
-pub(super) fn unused(rules: &Builder, server: Server, labels: MatchLabels) -> Expr {
-    let profile = servers::profile(server);
-    let read = |metric| labels.narrow_loosely(rules.tenants(metric)).now();
-    let any = |metrics: &[&'static str], test: fn(Expr) -> Expr| {
-        metrics.iter().map(|&metric| test(read(metric))).reduce(Expr::or).expect("a profile names at least one metric")
-    };
-    let up = any(&[profile.busy, profile.from_start].concat(), |gauge| gauge);
-    up.unless(any(profile.progress, |counter| counter.above(0.0))).on(&[])
-}
+    /// What the objective counts.
+    pub(super) fn counted(&self, rules: &Builder, metric: Metric) -> Selector {
+        self.labels.narrow((metric.narrow)(self.named(rules, metric.name)))
+    }
 
-/// A hung server records neither latency nor errors, so to the other alerts it looks idle.
-pub(super) fn stalled(rules: &mut Builder, server: Server, labels: MatchLabels) {
-    let profile = servers::profile(server);
-    let series = |metric| labels.narrow_loosely(rules.tenants(metric));
-    let busy = union(profile.busy, |metric| series(metric).now()).sum().by(profile.worker).above(0.0);
-    let moving = |busy: Expr, &metric: &&'static str| {
-        busy.unless(series(metric).over("rate", BASE).above(0.0)).on(profile.worker)
-    };
-    let alert = Alert {
-        name: AlertName::Stalled,
-        severity: Severity::Critical,
-        expr: profile.progress.iter().fold(busy, moving).sum().by(REPLICA),
-        hold: Some(BASE),
-        summary: format!(
-            "{}: {server} at {{{{ or $labels.pod $labels.instance }}}} has requests waiting or running and makes no progress",
-            rules.title()
-        ),
-        description: "Its clients are hanging, and no latency or error is recorded for them. Read the pod's log for a \
-                      CUDA or NCCL error, check its GPUs, and restart it."
-            .into(),
-    };
-    rules.alert(Pace::Fast, alert);
-}
+    /// One of the servers' other metrics, which do not have every label of the one that the tenant had in mind.
+    pub(super) fn related(&self, rules: &Builder, metric: Metric) -> Selector {
+        let series = (metric.narrow)(self.named(rules, metric.name));
+        self.labels.0.iter().fold(series, |series, (name, value)| series.equal_or_absent(name, value))
+    }
 
-pub(super) fn availability(rules: &mut Builder, spec: &InferenceAvailability) -> Result<Measured, Refusal> {
-    let (server, labels) = (spec.server, MatchLabels::new(&spec.match_labels)?);
-    let profile = servers::profile(server);
-    let series = |metric| labels.narrow((profile.api_only)(rules.tenants(metric)));
-    let (requests, failures) = (series(profile.requests[0]), (profile.failed)(series(profile.failures)));
-    let events = Events {
-        total: union(profile.requests, |metric| counters::rates(rules, &series(metric), &requests)).sum(),
-        bad: counters::rates(rules, &failures, &requests).sum(),
-        present: union(profile.requests, |metric| series(metric).now()),
-        unused: Some(unused(rules, server, labels)),
-        // A server that is down exports no errors.
-        no_data: Severity::Critical,
-        source_hint: format!(
-            "Check that the {server} pods are up and that Prometheus scrapes {requests}.{}",
-            profile.needs
-        ),
-        bad_are: format!("{server} requests are failing"),
-        look_at: format!("Find the pods with a rate of {failures}, read their logs, and look for a recent rollout."),
-    };
-    stalled(rules, server, labels);
-    Ok(events.add(rules))
+    /// The gauges that a replica has from its start.
+    pub(super) fn gauges(&self, rules: &Builder) -> impl Iterator<Item = Selector> {
+        self.profile.busy.iter().chain(&self.profile.from_start).map(|&gauge| self.related(rules, gauge))
+    }
+
+    /// Has a sample while the servers are up and have served nothing since they started.
+    pub(super) fn unused(&self, rules: &Builder) -> Expr {
+        let served = self.profile.progress.iter().map(|&counter| self.related(rules, counter).now().above(0.0));
+        any(self.gauges(rules).map(|gauge| gauge.now())).unless(any(served)).on(&[])
+    }
+
+    /// Has a sample for each `sum` that requests came to over `range`, and whose counters of progress stood still.
+    pub(super) fn hung(&self, rules: &Builder, range: Duration, sum: impl Fn(Expr) -> Expr) -> Expr {
+        let rate = |counter: Metric| sum(self.related(rules, counter).over("rate", range));
+        let arriving = match self.profile.arrivals {
+            Arrivals::Counted(counter) => rate(counter).above(0.0),
+            Arrivals::Except { all, refused } => rate(all).above(0.0).unless((rate(all) - rate(refused)).below(NOISE)),
+            Arrivals::Queued(gauge) => sum(self.related(rules, gauge).over("delta", range)).above(0.0),
+        };
+        // The first must exist: a server that exports no progress is not hung for that.
+        let still = arriving.and(rate(self.profile.progress[0]).equals(0.0));
+        self.profile.progress[1..].iter().fold(still, |still, &counter| still.unless(rate(counter).above(0.0)))
+    }
+
+    /// A hung replica records neither latency nor errors, so to the other alerts it looks idle.
+    pub(super) fn alert_when_stalled(&self, rules: &mut Builder) {
+        let Profile { busy, progress, worker, arrivals, .. } = &self.profile;
+        let busy = any(busy.iter().map(|&gauge| self.related(rules, gauge).now().above(0.0)));
+        let moving = any(progress.iter().map(|&counter| self.related(rules, counter).over("rate", BASE).above(0.0)));
+        let mut stalled = busy.unless(moving).on(worker).sum().by(REPLICA);
+        // An engine that froze while idle leaves its gauges at 0.
+        if !matches!(arrivals, Arrivals::Queued(_)) {
+            stalled = stalled.or(self.hung(rules, BASE, |each| each.sum().by(REPLICA)));
+        }
+        let alert = Alert {
+            name: AlertName::Stalled,
+            severity: Severity::Critical,
+            expr: stalled,
+            hold: Some(BASE),
+            summary: format!(
+                "{}: {} at {{{{ or $labels.pod $labels.instance }}}} has requests waiting or running and makes no progress",
+                rules.title(),
+                self.kind
+            ),
+            description:
+                "Its clients hang. Read the pod's log for a CUDA or NCCL error, check its GPUs, and restart it.".into(),
+        };
+        rules.alert(Pace::Fast, alert);
+    }
 }

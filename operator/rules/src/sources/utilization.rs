@@ -32,10 +32,13 @@ pub(super) fn add(rules: &mut Builder, spec: &GpuUtilization, now: Timestamp) ->
     // Outside active hours the tenant counts as holding nothing: observed, but with no weight in the window.
     let active = spec.active_hours.as_ref().map(|_| rules.latest(ACTIVE));
     let when_active = |expr: Expr| active.iter().fold(expr, |expr, active| expr * active.clone());
-    let devices = devices(rules);
-    rules.record(Pace::Fast, GPUS, when_active(devices.clone().count().or(holds_none(rules).group() * 0.0)));
-    let idle = (number(1.0) - devices).sum().or(vector(0.0)).and(rules.latest(GPUS));
-    rules.record(Pace::Fast, IDLE_GPUS, when_active(idle));
+    let [precise, coarse] = gauges(rules);
+    let devices = unshared(rules, precise.clone().or(coarse.clone())).count().or(holds_none(rules).group() * 0.0);
+    rules.record(Pace::Fast, GPUS, rules.outside_maintenance(when_active(devices)));
+    // The precise gauge can stick at 0 on a busy GPU.
+    let busy = unshared(rules, precise.clone().above(0.0).or(coarse).or(precise));
+    let idle = (number(1.0) - busy).sum().or(vector(0.0)).and(rules.latest(GPUS));
+    rules.record(Pace::Fast, IDLE_GPUS, rules.outside_maintenance(when_active(idle)));
     window::record(rules, IDLE_GPUS, GPUS);
 
     let source = held(rules, ENGINE_ACTIVE);
@@ -62,17 +65,26 @@ pub(super) fn add(rules: &mut Builder, spec: &GpuUtilization, now: Timestamp) ->
         .and(held(rules, ENGINE_ACTIVE).now().or(whole_gpus(rules).now()).or(holds_none(rules)).group());
     let hint = format!(
         "Check that dcgm-exporter runs with Kubernetes pod mapping, and that Prometheus has {source}. If the tenant \
-         holds no GPU, check that Prometheus scrapes the gpu-assay operator, which says so."
+         holds no GPU, the gpu-assay operator must be scraped. A GPU that another tenant shares is not measured."
     );
-    alerts::no_data(rules, observed.clone(), Severity::Warning, &hint);
+    alerts::no_data(rules, &hint);
     Ok(Measured::by(observed))
 }
 
-/// Each device's utilization from 0 to 1. DCGM marks a failed read with a huge value, which is left out.
-fn devices(rules: &Builder) -> Expr {
-    let valid = |mean: Expr| mean.at_most(1.0).max().by(DEVICE);
-    let precise = valid(held(rules, ENGINE_ACTIVE).over("avg_over_time", BASE));
-    precise.or(valid(whole_gpus(rules).over("avg_over_time", BASE) / 100.0))
+/// Each device's utilization from 0 to 1, by the precise gauge and by the older one. An impossible reading is left out.
+fn gauges(rules: &Builder) -> [Expr; 2] {
+    let mean = |gauge: Selector, full: f64| {
+        let possible = gauge.now().at_least(0.0).at_most(full);
+        possible.over_steps("avg_over_time", BASE, Pace::Fast.interval()).max().by(DEVICE)
+    };
+    [mean(held(rules, ENGINE_ACTIVE), 1.0), mean(whole_gpus(rules), 100.0) / 100.0]
+}
+
+/// Leaves out the devices that another tenant holds too. Their gauges cannot say whose work it is.
+fn unshared(rules: &Builder, devices: Expr) -> Expr {
+    let not_own = format!("{}|", rules.identity.namespace());
+    let others = |metric| exported(rules, metric).not_matching(&rules.settings.dcgm_tenant_label, &not_own).now();
+    devices.unless(others(ENGINE_ACTIVE).or(others(GPU_UTIL))).on(DEVICE)
 }
 
 /// The older gauge, which reads 0 on a MIG device however busy that is.
@@ -87,8 +99,10 @@ fn holds_none(rules: &Builder) -> Expr {
     rules.operators(GPU_PODS).now().max().equals(0.0)
 }
 
-fn held(rules: &Builder, metric: &'static str) -> Selector {
-    let labels = rules.settings.dcgm_labels.iter();
-    let exported = labels.fold(Selector::metric(metric), |series, (name, value)| series.equal(name, value));
-    exported.equal(&rules.settings.dcgm_tenant_label, rules.identity.namespace())
+fn held(rules: &Builder, metric: &str) -> Selector {
+    exported(rules, metric).equal(&rules.settings.dcgm_tenant_label, rules.identity.namespace())
+}
+
+fn exported(rules: &Builder, metric: &str) -> Selector {
+    Selector::metric(metric).all_equal(&rules.settings.dcgm_labels)
 }

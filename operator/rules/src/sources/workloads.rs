@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use assay_crds::tenant_slo::{AlertName, FailureCause, HealthyNodes, JobCompletion, QueueTime, Severity};
 
-use super::{Events, Measured};
+use super::{Events, Measured, events::Bad};
 use crate::{
     Refusal,
     alerts::{self, Alert},
@@ -22,10 +22,10 @@ const P95_RANGE: Duration = Duration::from_hours(1);
 fn events(rules: &Builder, all: &Selector, bad: &Selector, bad_are: String, look_at: String) -> Events {
     Events {
         total: all.over("rate", BASE).sum(),
-        bad: bad.over("rate", BASE).sum(),
+        bad: Bad::Counted(bad.over("rate", BASE).sum()),
         present: all.now(),
         unused: None,
-        no_data: Severity::Warning,
+        liveness: None,
         source_hint: format!(
             "The gpu-assay operator exports {all}. Check that it runs in {}, reaches the API server, and is scraped.",
             rules.settings.operator_namespace

@@ -12,24 +12,26 @@ fn traffic(fields: &str, failures: Stretches) -> Simulation {
 
 #[test]
 fn a_fast_burn_pages_within_minutes_and_clears_when_it_ends() {
-    let summary = "a/chat o: events are going bad at 26.2 times the rate that the 99.9% target allows";
-    traffic("target: 99.9, alerting: {labels: {team: chat}}", &[(70, 0.0), (10, 200.0), (40, 0.0)])
+    let summary = "a/chat o: events are going bad at 200.0 times the rate that the 99.9% target allows";
+    traffic("target: 99.9", &[(70, 0.0), (10, 200.0), (40, 0.0)])
         .firing(70, &[])
         .firing(77, &["FastBurn"])
+        .firing(116, &[])
+        .run();
+    traffic("target: 99.9, alerting: {labels: {team: chat}}", &[(10, 200.0)])
         .alert(
-            80,
+            10,
             "FastBurn",
             json!({"severity": "critical", "page": "true", "team": "chat"}),
             json!({"summary": summary}),
         )
-        .firing(116, &[])
         .run();
 }
 
 #[test]
 fn a_burn_between_6_and_14_times_pages_through_the_6h_window() {
     traffic("target: 99.9", &[(3 * HOUR, 0.0), (6 * HOUR, 10.0)])
-        .every(5)
+        .every(2)
         .reads(5 * HOUR, r#"tenant_slo:burn_rate:ratio{window="1h"}"#, "10.0")
         .firing(6 * HOUR + 30, &[])
         .firing(7 * HOUR, &["FastBurn"])
@@ -90,7 +92,7 @@ fn two_bad_events_do_not_page_and_three_do() {
         let failures = [(10, 0.0), (1, 1.0), (6, 0.0), (1, 1.0), (10, 0.0), (1, 1.0), (10, 0.0)];
         Simulation::of(&format!("{fields}, {RATIO}")).counter(OK, &[(39, 1.0)]).counter(FAILED, &failures)
     };
-    quiet("target: 99.9").nothing(28, "max_over_time(ALERTS{alertstate='firing'}[1h])").firing(33, &["FastBurn"]).run();
+    quiet("target: 99.9").nothing(28, "max_over_time(ALERTS{alertstate='firing'}[1h])").reads(33, PAGED, "1").run();
     quiet("target: 99.9, alerting: {minBadEvents: 1}").firing(15, &["FastBurn"]).run();
 }
 
@@ -140,7 +142,7 @@ fn each_default_factor_alerts_just_above_it_and_not_just_below() {
     {
         let firing = format!("ALERTS{{alertname='TenantSLO{alert}'}}");
         let (clean, burning) = (clean * HOUR, burning * HOUR + 10);
-        let after = |excess: f64| traffic("target: 99.9", &[(clean, 0.0), (burning, factor + excess)]).every(5);
+        let after = |excess: f64| traffic("target: 99.9", &[(clean, 0.0), (burning, factor + excess)]).every(2);
         let end = clean + burning;
         after(0.1).reads(end, &firing, "1").run();
         after(-0.1).nothing(end, &firing).run();

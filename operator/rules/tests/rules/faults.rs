@@ -38,7 +38,8 @@ fn an_error_counter_that_does_not_exist_yet_counts_as_zero_and_its_first_value_c
         .counter(OK, &[(10, 0.0), (5, 199.0), (25, 0.0)])
         .counter(FAILED, &[(20, GONE), (1, 5.0), (19, 0.0)])
         .reads(20, SLI, "1.0000")
-        .reads(40, SLI, "0.9950")
+        .reads(40, "sum_over_time(tenant_slo:bad_events:rate5m[1h]) * 60", "5.0")
+        .within(40, SLI, 0.994, 0.9951)
         .run();
 }
 
@@ -74,7 +75,7 @@ fn history_recorded_with_another_external_label_adds_up_to_one_series() {
         .gauge(&old("bad"), &[(19, 0.1), (21, GONE)])
         .counter(OK, &[(19, GONE), (21, 600.0)])
         .reads(40, SLI, "0.995")
-        .reads(40, &format!("{COVERAGE} * 8640"), "8")
+        .reads(40, &format!("{COVERAGE} * 2880"), "3")
         .run();
 }
 

@@ -9,7 +9,11 @@ use serde_json::json;
 
 use crate::{promtool::*, *};
 
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 14] = [
+    "probe: {gauge: probe_success}, source: ingress, groupBy: {label: instance}",
+    "inferenceAvailability: {server: Dynamo}, source: ingress, groupBy: {label: model, except: ['\"} or x']}",
+    "inferenceAvailability: {server: SGLang, metricPrefix: kserve_}",
+    "inferenceLatency: {server: vLLM, native: true, threshold: 200ms}, groupBy: {label: model_name}",
     RATIO,
     "ratio: {good: 'good_total{namespace=~\".*\"}', total: requests_total}",
     "inferenceLatency: {server: SGLang, threshold: 250ms, matchLabels: {model: '\"} or vector(1) #'}}",
@@ -25,7 +29,11 @@ const KINDS: [&str; 10] = [
 fn every_kind() -> Rendered {
     let objectives: Vec<String> =
         KINDS.iter().enumerate().map(|(n, kind)| format!("{{name: o{n}, target: 99, {kind}}}")).collect();
-    render(&format!("{{objectives: [{}]}}", objectives.join(", ")))
+    let flags = [
+        "--shared-source=ingress:tenant:namespace=ingress",
+        "--maintenance-window=2030-01-01T00:00Z/2030-01-02T00:00Z",
+    ];
+    render_in("a", &format!("{{objectives: [{}]}}", objectives.join(", ")), &flags).unwrap()
 }
 
 /// Each selector of each rule, with its range in seconds.
@@ -62,8 +70,11 @@ fn every_selector_is_confined_to_the_tenant() {
         };
         let confined = match series.name.as_deref().unwrap().split('_').next().unwrap() {
             "gpuassay" => has("namespace", "gpu-assay") && has("tenant_namespace", "a"),
+            // Of others' series only their existence is used, to leave out the tenant's devices that they share.
+            "DCGM" if series.to_string().contains(r#"exported_namespace!~"a|""#) => has("namespace", "gpu-operator"),
             "DCGM" => has("namespace", "gpu-operator") && has("exported_namespace", "a"),
-            _ => has("namespace", "a"),
+            "up" => ["a", "gpu-assay", "ingress"].iter().any(|namespace| has("namespace", namespace)),
+            _ => has("namespace", "a") || (has("namespace", "ingress") && has("tenant", "a")),
         };
         assert!(confined, "{series}");
     }
@@ -91,7 +102,7 @@ fn with_nothing_scraped_every_objective_alerts_and_none_has_an_sli() {
 fn templates_in_a_tenants_text_stay_text() {
     let text = r#"{{ query "secret" | first | value }} {{{ $labels }} }}{{"#;
     let alerting = json!({"labels": {"team": text}, "annotations": {"note": text}});
-    let description = r#"The objective's other alerts cannot fire until the series are back. Check that Prometheus scrapes m{namespace="a", x="{{ $value }}"} at least every 2 minutes."#;
+    let description = r#"The objective's other alerts cannot fire until the series are back. Check that Prometheus scrapes m{namespace="a",x="{{ $value }}"} at least every 2 minutes."#;
     let annotations = json!({"note": text, "description": description});
     Simulation::of(&format!(
         r#"target: 99, ratio: {{bad: b, total: 'm{{x="{{{{ $value }}}}"}}'}}, alerting: {alerting}"#
@@ -107,10 +118,22 @@ fn every_alert_has_a_section_in_the_runbooks() {
     let runbooks = include_str!("../../../../docs/runbooks.md");
     let rules = every_kind().rule.spec.groups.into_iter().flat_map(|group| group.rules);
     let alerts: std::collections::BTreeSet<String> = rules.filter_map(|rule| rule.alert).collect();
-    assert_eq!(alerts.len(), 8);
+    assert_eq!(alerts.len(), 11);
     for alert in alerts {
         assert!(runbooks.contains(&format!("\n## {alert}\n")), "{alert}");
     }
+}
+
+#[test]
+fn every_group_fits_mimirs_limit_or_the_advice_says_that_it_does_not() {
+    assert!(every_kind().rule.spec.groups.iter().all(|group| group.rules.len() <= 20));
+    let pairs = (0..6).map(|n| format!("{{factor: 2, long: {}m, short: {}m, severity: critical}}", 40 + n, 10 + n));
+    let alerting = format!("{{burnRates: [{}]}}", pairs.collect::<Vec<_>>().join(", "));
+    let advice = render(&one(&format!("target: 99, inferenceAvailability: {{server: vLLM}}, alerting: {alerting}")))
+        .objectives
+        .remove(0)
+        .advice;
+    assert!(advice.unwrap().contains("ruler_max_rules_per_rule_group"));
 }
 
 #[test]

@@ -1,13 +1,20 @@
 //! The rules, run by promtool on simulated series.
 
 mod burn;
+mod counters;
+mod downtime;
 mod faults;
+mod groups;
 mod isolation;
 mod latency;
+mod maintenance;
+mod native;
+mod probes;
 mod promtool;
 mod refusals;
 mod selectors;
 mod servers;
+mod shared;
 mod utilization;
 mod workloads;
 
@@ -19,6 +26,7 @@ const RATIO: &str = r#"ratio: {bad: 'requests_total{code="500"}', total: request
 const OK: &str = r#"requests_total{namespace="a", code="200"}"#;
 const FAILED: &str = r#"requests_total{namespace="a", code="500"}"#;
 
+const PAGED: &str = "max_over_time(ALERTS{alertstate='firing', page='true'}[2d])";
 const SLI: &str = "tenant_slo:sli:ratio";
 const BUDGET: &str = "tenant_slo:error_budget_remaining:ratio";
 const COVERAGE: &str = "tenant_slo:window_coverage:ratio";

@@ -1,6 +1,6 @@
-//! Writes a promtool unit test and runs it. Times are minutes, and series have a sample each minute.
+//! Writes a promtool unit test, and runs it on Prometheus 2 and 3. Times are minutes, and series have a sample each minute.
 
-use std::{fs, process::Command};
+use std::{env, fs, path::PathBuf, process::Command};
 
 use assay_rules::{Group, Rendered};
 use serde_json::{Value, json};
@@ -17,6 +17,7 @@ pub type Stretches<'a> = &'a [(u32, f64)];
 pub struct Simulation {
     groups: Vec<Group>,
     step: u32,
+    is_native: bool,
     series: Vec<Value>,
     queries: Vec<Value>,
     alerts: Vec<Value>,
@@ -30,7 +31,7 @@ impl Simulation {
 
     pub fn of_all(rendered: impl IntoIterator<Item = Rendered>) -> Self {
         let groups = rendered.into_iter().flat_map(|rendered| rendered.rule.spec.groups).collect();
-        Self { groups, step: 1, series: Vec::new(), queries: Vec::new(), alerts: Vec::new() }
+        Self { groups, step: 1, is_native: false, series: Vec::new(), queries: Vec::new(), alerts: Vec::new() }
     }
 
     /// promtool evaluates every group at one interval. Five minutes is the longest that loses no event.
@@ -64,6 +65,30 @@ impl Simulation {
         self.samples(series, std::iter::once(stretches[0].1).chain(minutes(stretches)))
     }
 
+    /// A native histogram in promtool's notation, which only version 3 reads. `each_minute` is what it gains.
+    pub fn native(mut self, series: &str, each_minute: &str, minutes: u32) -> Self {
+        self.series.push(
+            json!({"series": series, "values": format!("{{{{{each_minute}}}}}+{{{{{each_minute}}}}}x{minutes}")}),
+        );
+        Self { is_native: true, ..self }
+    }
+
+    /// Series that end with no mark, as when nothing is scraped any more.
+    pub fn unmarked(mut self) -> Self {
+        for series in &mut self.series {
+            series["values"] = series["values"].as_str().unwrap().replace("stale", "_").into();
+        }
+        self
+    }
+
+    /// Prometheus itself is away from one minute to another, and records nothing.
+    pub fn away(mut self, from: u32, to: u32) -> Self {
+        for rule in self.groups.iter_mut().flat_map(|group| &mut group.rules) {
+            rule.expr = format!("({}) unless on() vector(time()) > {} < {}", rule.expr, from * 60, to * 60);
+        }
+        self
+    }
+
     fn samples(mut self, series: &str, values: impl Iterator<Item = f64>) -> Self {
         let mut present = false;
         let word = |value: f64| match (std::mem::replace(&mut present, !value.is_nan()), value.is_nan()) {
@@ -87,6 +112,13 @@ impl Simulation {
         let decimals = value.split_once('.').map_or(0, |(_, fraction)| fraction.len());
         let rounded = format!("round(vector(scalar({expr})), 1e-{decimals}) + 0");
         self.query(at, &rounded, vec![json!({"labels": "{}", "value": value.parse::<f64>().unwrap()})])
+    }
+
+    /// `expr` has one sample, from `least` to `most`.
+    pub fn within(self, at: u32, expr: &str, least: f64, most: f64) -> Self {
+        // Outside the range, the failure shows the value.
+        let judged = format!("(vector(scalar({expr})) >= {least} <= {most}) * 0 - 1 or vector(scalar({expr}))");
+        self.query(at, &judged, vec![json!({"labels": "{}", "value": -1})])
     }
 
     pub fn nothing(self, at: u32, expr: &str) -> Self {
@@ -121,13 +153,22 @@ impl Simulation {
         });
         fs::write(folder.path().join("rules.json"), json!({"groups": self.groups}).to_string()).unwrap();
         fs::write(folder.path().join("test.json"), test.to_string()).unwrap();
-        let mut promtool = Command::new("promtool");
-        // Each step allocates a little, and with the default setting half of the time goes to collecting it.
-        promtool.args(["test", "rules", "test.json"]).env("GOGC", "400").current_dir(&folder);
-        let output = promtool.output().expect("promtool must be installed: run `make tools`");
-        let said = [output.stdout, output.stderr].concat();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&said));
+        for program in [Some(third()), (!self.is_native).then(|| "promtool".into())].into_iter().flatten() {
+            let mut promtool = Command::new(&program);
+            promtool.args(self.is_native.then_some("--enable-feature=native-histograms"));
+            // Each step allocates a little, and with the default setting half of the time goes to collecting it.
+            promtool.args(["test", "rules", "test.json"]).env("GOGC", "400").current_dir(&folder);
+            let output = promtool.output().expect("promtool must be installed: run `make tools`");
+            let said = [output.stdout, output.stderr].concat();
+            assert!(output.status.success(), "{}: {}", program.display(), String::from_utf8_lossy(&said));
+        }
     }
+}
+
+/// Where `e2e/install-newer.sh` puts promtool 3.
+fn third() -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
+    cache.unwrap_or_else(|| env::home_dir().unwrap().join(".cache")).join("gpu-assay/newer/promtool")
 }
 
 fn minutes(stretches: Stretches<'_>) -> impl Iterator<Item = f64> {

@@ -31,6 +31,16 @@ fn each_refusal_names_the_field_and_the_cause() {
         ),
         ("inferenceAvailability: {server: TGI, matchLabels: {__name__: b}}", InvalidLabel, "not a Prometheus label"),
         ("gpuUtilization: {for: 999999d}", InvalidSpec, "no longer than the window"),
+        ("inferenceAvailability: {server: vLLM, metricPrefix: 'a{'}", InvalidSpec, "metricPrefix: \"a{\" is not"),
+        (
+            "inferenceLatency: {server: Dynamo, signal: QueueWait, threshold: 1s}",
+            InvalidSpec,
+            "no histogram for QueueWait",
+        ),
+        ("probe: {gauge: g}, groupBy: {label: 'a)'}", InvalidLabel, "groupBy.label: \"a)\" is not"),
+        ("probe: {gauge: g}, scalesToZero: true", InvalidSpec, "scalesToZero: is only for"),
+        ("jobCompletion: {}, groupBy: {label: result}", InvalidSpec, "groupBy: is only for"),
+        ("gpuUtilization: {}, source: ingress", InvalidSpec, "source: is only for"),
         ("queueTime: {threshold: 1500ms}", InvalidSpec, "whole seconds"),
         ("gpuUtilization: {activeHours: {timeZone: Berlin}}", InvalidSpec, "activeHours.timeZone: \"Berlin\" is not"),
         ("gpuUtilization: {activeHours: {from: '09:00', to: '11:00'}}", InvalidSpec, "could never hold for 2h"),
@@ -57,7 +67,9 @@ fn with_labels(labels: &str) -> String {
 
 #[test]
 fn no_label_that_the_rules_set_can_be_overridden() {
-    for label in ["namespace", "tenant_slo", "objective", "severity", "page", "alertname", "pod", "edge_below"] {
+    for label in
+        ["namespace", "tenant_slo", "objective", "severity", "page", "alertname", "pod", "edge_below", "slo_group"]
+    {
         assert_refused(
             &with_labels(&format!("{{{label}: x}}")),
             &[],
@@ -76,6 +88,18 @@ fn the_platform_can_limit_tenants_labels() {
 }
 
 #[test]
+fn for_tenants_no_label_is_allowed_until_it_is_listed() {
+    let slo = admit("a", &with_labels("{team: payments}")).unwrap();
+    let is_allowed = |flags: &[&str]| {
+        let settings = Settings::parse_from([&["test"], flags].concat()).for_tenants();
+        assay_rules::render(&slo, &settings, jiff::Timestamp::UNIX_EPOCH).is_ok()
+    };
+    assert!(
+        !is_allowed(&[]) && is_allowed(&["--allowed-alert-labels=team"]) && is_allowed(&["--allowed-alert-labels=*"])
+    );
+}
+
+#[test]
 fn the_most_objectives_fit_but_not_with_long_annotations() {
     let objective = |n| format!("{{name: o{n}, target: 99, inferenceLatency: {{server: vLLM, threshold: 200ms}}}}");
     let objectives = (0..20).map(objective).collect::<Vec<String>>().join(", ");
@@ -89,9 +113,17 @@ fn the_most_objectives_fit_but_not_with_long_annotations() {
 fn the_schema_holds_a_window_between_1d_and_90d() {
     let admitted = |window: &str| admit("a", &one(&format!("target: 99, window: {window}, {RATIO}"))).is_ok();
     assert!(
-        ["1d", "1d12h", "89d23h", "90d", "24h", "100h", "720h", "1000h", "1999h", "2160h"].into_iter().all(admitted)
+        ["1d", "1d12h", "89d23h", "90d", "24h", "100h", "720h", "1000h", "1999h", "2160h", "4w", "12w6d"]
+            .into_iter()
+            .all(admitted)
     );
-    assert!(!["0d", "23h", "91d", "90d1h", "2161h", "30m", "4w"].into_iter().any(admitted));
+    assert!(!["0d", "23h", "91d", "90d1h", "2161h", "30m", "13w"].into_iter().any(admitted));
+}
+
+#[test]
+fn a_window_in_weeks_is_the_same_as_in_days() {
+    let rules = |window: &str| render(&one(&format!("target: 99, window: {window}, {RATIO}"))).rule.spec;
+    assert_eq!(rules("4w"), rules("28d"));
 }
 
 #[test]

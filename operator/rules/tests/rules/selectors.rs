@@ -108,7 +108,7 @@ fn a_selector_is_accepted_if_and_only_if_prometheus_reads_it_as_one() {
 #[test]
 fn a_raw_string_keeps_its_backslashes() {
     let rendered = render_selector(&mut slo(), r"m{path=~`/v\d+/\w*\\`, end=`\`}").unwrap();
-    let written = r#"m{namespace="a", path=~"/v\\d+/\\w*\\\\", end="\\"}"#;
+    let written = r#"m{namespace="a",path=~"/v\\d+/\\w*\\\\",end="\\"}"#;
     assert!(rendered.rule.spec.groups[0].rules.iter().any(|rule| rule.expr.contains(written)));
 }
 

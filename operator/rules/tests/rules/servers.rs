@@ -5,17 +5,17 @@ use serde_json::json;
 use crate::{promtool::*, *};
 
 /// `name{labels}` of the pod `p`, in the tenant's namespace.
-fn on_pod(series: &str) -> String {
+pub fn on_pod(series: &str) -> String {
     let (name, labels) = series.split_once('{').unwrap_or((series, "}"));
     format!(r#"{name}{{namespace="a", pod="p", {labels}"#)
 }
 
-/// In each, 2 of 100 requests fail through the server's fault.
+/// In each, 98 requests succeed and 2 fail through the server's fault. The rest are probes and clients' mistakes.
 const REQUESTS: [(&str, &[(&str, f64)]); 5] = [
     (
         "vLLM",
         &[
-            (r#"http_requests_total{handler="/v1/chat/completions", status="2xx"}"#, 90.0),
+            (r#"http_requests_total{handler="/v1/chat/completions", status="2xx"}"#, 98.0),
             (r#"http_requests_total{handler="/v1/chat/completions", status="4xx"}"#, 8.0),
             (r#"http_requests_total{handler="/v1/completions", status="5xx"}"#, 2.0),
             (r#"http_requests_total{handler="/v1/models", status="2xx"}"#, 500.0),
@@ -28,12 +28,14 @@ const REQUESTS: [(&str, &[(&str, f64)]); 5] = [
             (r#"sglang:http_responses_total{endpoint="/generate", status_code="200"}"#, 98.0),
             (r#"sglang:http_responses_total{endpoint="/generate", status_code="503"}"#, 2.0),
             (r#"sglang:http_responses_total{endpoint="/health", status_code="200"}"#, 500.0),
+            (r#"sglang:http_responses_total{endpoint="/ready", status_code="503"}"#, 500.0),
+            (r#"sglang:http_responses_total{endpoint="/generate", status_code="400"}"#, 500.0),
         ],
     ),
     (
         "Triton",
         &[
-            ("nv_inference_request_success", 95.0),
+            ("nv_inference_request_success", 98.0),
             ("nv_inference_request_failure", 1.0),
             (r#"nv_inference_request_failure{reason="BACKEND"}"#, 1.0),
             (r#"nv_inference_request_failure{reason="CANCELED"}"#, 3.0),
@@ -43,20 +45,24 @@ const REQUESTS: [(&str, &[(&str, f64)]); 5] = [
         "Dynamo",
         &[
             (r#"dynamo_frontend_requests_total{status="success"}"#, 98.0),
-            (r#"dynamo_frontend_requests_total{status="error"}"#, 2.0),
+            (r#"dynamo_frontend_requests_total{status="error", error_type="overload"}"#, 2.0),
+            (r#"dynamo_frontend_requests_total{status="error", error_type="validation"}"#, 10.0),
+            (r#"dynamo_frontend_requests_total{status="error", error_type="not_found"}"#, 10.0),
+            (r#"dynamo_frontend_requests_total{status="error", error_type="cancelled"}"#, 10.0),
         ],
     ),
     (
         "TGI",
         &[
-            ("tgi_request_count", 100.0),
+            ("tgi_request_count", 108.0),
+            ("tgi_request_success", 98.0),
             (r#"tgi_request_failure{err="overloaded"}"#, 2.0),
             (r#"tgi_request_failure{err="validation"}"#, 8.0),
         ],
     ),
 ];
 
-fn availability(server: &str) -> Simulation {
+pub fn availability(server: &str) -> Simulation {
     Simulation::of(&format!("target: 99.9, inferenceAvailability: {{server: {server}}}"))
 }
 
@@ -75,6 +81,11 @@ fn every_signal_reads_its_histogram() {
         ("vLLM", "TimeToFirstToken", "vllm:time_to_first_token_seconds", "2.0"),
         ("vLLM", "InterTokenLatency", "vllm:inter_token_latency_seconds", "2.0"),
         ("vLLM", "EndToEnd", "vllm:e2e_request_latency_seconds", "2.0"),
+        ("vLLM", "QueueWait", "vllm:request_queue_time_seconds", "2.0"),
+        ("vLLM", "TimePerOutputToken", "vllm:request_time_per_output_token_seconds", "2.0"),
+        ("SGLang", "QueueWait", "sglang:queue_time_seconds", "2.0"),
+        ("TGI", "QueueWait", "tgi_request_queue_duration", "2.5251168294042348"),
+        ("TGI", "TimePerOutputToken", "tgi_request_mean_time_per_token_duration", "2.5251168294042348"),
         ("SGLang", "TimeToFirstToken", "sglang:time_to_first_token_seconds", "2.0"),
         ("SGLang", "InterTokenLatency", "sglang:inter_token_latency_seconds", "2.0"),
         ("SGLang", "EndToEnd", "sglang:e2e_request_latency_seconds", "2.0"),
@@ -134,19 +145,19 @@ fn a_label_that_only_the_request_counter_has_does_not_silence_the_stall_alert() 
 }
 
 #[test]
-fn a_server_that_has_served_nothing_is_idle_but_one_that_serves_unmeasured_pages() {
+fn a_server_that_has_served_nothing_is_idle_but_one_that_serves_unmeasured_warns() {
     let summary = "a/chat o: not measured: for 15 minutes its source series have been gone, or back only briefly";
     availability("vLLM")
         .gauge(&on_pod("vllm:num_requests_running"), &[(40, 0.0)])
         .counter(&on_pod("vllm:generation_tokens_total"), &[(20, 0.0), (20, 100.0)])
         .firing(20, &[])
         .nothing(20, SLI)
-        .alert(40, "NoData", json!({"severity": "critical", "page": "true"}), json!({"summary": summary}))
+        .alert(40, "NoData", json!({"severity": "warning"}), json!({"summary": summary}))
         .run();
 }
 
 #[test]
-fn a_crash_loop_pages_and_its_brief_returns_do_not_resolve_the_page() {
+fn a_crash_loops_brief_returns_do_not_resolve_no_data() {
     let crashing = [&[(10, 0.0)][..], &[(5, GONE), (1, 0.0)].repeat(6), &[(10, 0.0)]].concat();
     let looping = availability("vLLM").gauge(&on_pod("vllm:num_requests_running"), &crashing).firing(25, &[]);
     (32..=46).fold(looping, |looping, at| looping.firing(at, &["NoData"])).firing(53, &[]).run();
@@ -195,4 +206,55 @@ fn dynamo_is_idle_before_its_first_request_if_it_has_the_model() {
             .nothing(20, SLI)
             .run();
     }
+}
+
+#[test]
+fn the_other_nodes_of_one_sglang_are_stalled_only_when_their_own_tokens_stop() {
+    let stalled = "ALERTS{alertname='TenantSLOStalled', alertstate='firing'}";
+    availability("SGLang")
+        .every(5)
+        .gauge(&on_pod(r#"sglang:num_running_reqs{pp_rank="1"}"#), &[(30, 12.0)])
+        .counter(&on_pod(r#"sglang:realtime_tokens_total{pp_rank="1"}"#), &[(20, 900.0), (10, 0.0)])
+        .nothing(20, stalled)
+        .reads(30, stalled, "1")
+        .run();
+}
+
+#[test]
+fn a_prefix_finds_the_names_that_kserve_and_ray_give() {
+    Simulation::of("target: 99, inferenceAvailability: {server: vLLM, metricPrefix: kserve_}")
+        .every(5)
+        .counter(&on_pod(r#"kserve_http_requests_total{handler="/v1/completions", status="2xx"}"#), &[(20, 100.0)])
+        .gauge(&on_pod("kserve_vllm:num_requests_running"), &[(20, 3.0)])
+        .counter(&on_pod("kserve_vllm:prompt_tokens_total"), &[(20, 900.0)])
+        .reads(20, SLI, "1.000")
+        .firing(20, &[])
+        .run();
+    for (prefix, name) in [("ray_", "ray_vllm:"), ("ray_vllm_", "ray_vllm_")] {
+        let bucket = |le: &str| on_pod(&format!(r#"{name}time_to_first_token_seconds_bucket{{le="{le}"}}"#));
+        Simulation::of(&format!(
+            "target: 99, inferenceLatency: {{server: vLLM, metricPrefix: {prefix}, threshold: 1s}}"
+        ))
+        .counter(&bucket("1.0"), &[(5, 97.0)])
+        .counter(&bucket("+Inf"), &[(5, 100.0)])
+        .reads(5, SLI, "0.970")
+        .run();
+    }
+}
+
+#[test]
+fn an_ensembles_failures_are_not_hidden_by_its_steps() {
+    let serving = |fields: &str, failures: f64| {
+        Simulation::of(&format!("target: 99, inferenceAvailability: {{server: Triton{fields}}}"))
+            .every(5)
+            .counter(&on_pod(r#"nv_inference_request_success{model="chat"}"#), &[(20, 100.0 - failures)])
+            .counter(&on_pod(r#"nv_inference_request_failure{model="chat", reason="OTHER"}"#), &[(20, failures)])
+            .counter(&on_pod(r#"nv_inference_request_success{model="each-token"}"#), &[(20, 9000.0)])
+    };
+    serving("", 20.0).reads(20, "ALERTS{page='true', alertstate='firing', slo_group='chat'}", "1").run();
+    serving("", 5.0).firing(20, &["SourceUnresolved"]).run();
+    serving("", 0.0).firing(20, &[]).run();
+    serving(", matchLabels: {model: chat}", 20.0).reads(20, SLI, "0.800").firing(20, &["FastBurn"]).run();
+    let advice = render(&one("target: 99, inferenceAvailability: {server: Triton}")).objectives.remove(0).advice;
+    assert!(advice.unwrap().contains("matchLabels.model"));
 }

@@ -133,3 +133,35 @@ fn a_night_belongs_to_the_day_on_which_it_starts_even_across_a_half_hour_change(
     let expected = [(10.5, false), (11.0, true), (19.0, true), (19.5, false), (36.0, false)];
     active(hours, "2027-04-03T00:00:00Z", &expected);
 }
+
+#[test]
+fn a_precise_gauge_that_sticks_at_0_gives_way_but_a_gpu_that_is_idle_by_both_is_idle() {
+    let gpu = |coarse: f64| {
+        objective("for: 10m").gauge(&engine(r#"UUID="0""#), &[(20, 0.0)]).gauge(&util(r#"UUID="0""#), &[(20, coarse)])
+    };
+    gpu(98.0).reads(20, SLI, "0.98").firing(20, &[]).run();
+    gpu(0.0).reads(20, SLI, "0.00").firing(20, &["Underutilized"]).run();
+}
+
+#[test]
+fn one_impossible_reading_alone_is_left_out() {
+    for (series, impossible) in
+        [(util(r#"UUID="0""#), 450.0), (engine(r#"UUID="0""#), 3.0), (engine(r#"UUID="0""#), -1.0)]
+    {
+        objective("for: 10m")
+            .every(1)
+            .gauge(&series, &[(15, 0.0), (1, impossible), (9, 0.0)])
+            .reads(25, SLI, "0.0000")
+            .firing(18, &["Underutilized"])
+            .run();
+    }
+}
+
+#[test]
+fn a_neighbours_work_on_a_shared_gpu_earns_nothing() {
+    let shared = engine(r#"UUID="shared""#);
+    let sharing =
+        || objective("").gauge(&shared, &[(20, 1.0)]).gauge(&shared.replace(r#""a""#, r#""b""#), &[(20, 1.0)]);
+    sharing().gauge(&engine(r#"UUID="own""#), &[(20, 0.7)]).reads(20, SLI, "0.700").run();
+    sharing().nothing(20, SLI).firing(20, &["NoData"]).run();
+}
