@@ -34,7 +34,7 @@ async fn main() -> anyhow::Result<()> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, "starting");
 
     tokio::select! {
-        ended = runtime::http::serve(listener, operator.clone()) => ended.context("the HTTP server failed")?,
+        ended = runtime::http::serve(listener, operator.clone(), settings.metrics_secure) => ended.context("the HTTP server failed")?,
         ended = work_when_elected(&operator, election, settings) => ended?,
     }
     tracing::info!("stopped");

@@ -13,6 +13,9 @@ pub struct Settings {
     /// Where to serve /healthz, /readyz and /metrics.
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080")]
     pub listen: SocketAddr,
+    /// Serve /metrics only to a bearer token that the cluster allows to get that path.
+    #[arg(long)]
+    pub metrics_secure: bool,
     #[command(flatten)]
     pub logging: Logging,
     #[command(flatten)]

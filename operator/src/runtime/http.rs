@@ -1,25 +1,49 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
+use std::sync::Arc;
+
 use axum::{
     Router,
-    extract::State,
-    http::{StatusCode, header::CONTENT_TYPE},
+    extract::{Request, State},
+    http::{
+        HeaderMap, StatusCode,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+    },
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::get,
 };
 use tokio::net::TcpListener;
 
-use super::Operator;
+use super::{Operator, scrapers::Scrapers};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub async fn serve(listener: TcpListener, operator: Operator) -> std::io::Result<()> {
+pub async fn serve(listener: TcpListener, operator: Operator, is_secure: bool) -> std::io::Result<()> {
+    let mut metrics = get(metrics);
+    if is_secure {
+        let scrapers = Arc::new(Scrapers::new(operator.unfenced_client.clone()));
+        metrics = metrics.route_layer(middleware::from_fn_with_state(scrapers, authorize));
+    }
     let routes = Router::new()
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
-        .route("/metrics", get(metrics))
+        .route("/metrics", metrics)
         .with_state(operator);
     axum::serve(listener, routes).await
+}
+
+async fn authorize(
+    State(scrapers): State<Arc<Scrapers>>,
+    headers: HeaderMap,
+    request: Request,
+    next: Next,
+) -> Response {
+    let token = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    match scrapers.admit(token).await {
+        Ok(()) => next.run(request).await,
+        Err(status) => (status, "send a bearer token that the cluster allows to get /metrics\n").into_response(),
+    }
 }
 
 async fn ready(State(operator): State<Operator>) -> (StatusCode, String) {

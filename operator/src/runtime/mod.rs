@@ -11,6 +11,7 @@ pub mod leader;
 mod metrics;
 pub mod read;
 mod readiness;
+mod scrapers;
 mod shutdown;
 pub mod watch;
 pub mod write;
@@ -40,6 +41,8 @@ const NO_CLIENT: &str = "cannot build a Kubernetes client";
 pub struct Operator {
     /// It writes only while this replica leads.
     pub client: Client,
+    /// For what a replica must do whether it leads or not.
+    unfenced_client: Client,
     /// The namespace that the operator runs in, or outside a cluster that of the current context.
     pub namespace: String,
     pub events: Events,
@@ -77,6 +80,7 @@ impl Operator {
             connections,
             events: Events::new(client.clone()),
             client,
+            unfenced_client: Client::try_from(config.clone()).context(NO_CLIENT)?,
             metrics: Arc::new(Metrics::new(fence.clone())),
             readiness: Readiness::default(),
             shutdown: Shutdown::on_signal()?,

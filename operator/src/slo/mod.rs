@@ -7,6 +7,7 @@
 
 mod ignored;
 mod live;
+mod room;
 mod rule;
 mod status;
 mod sweep;
@@ -19,14 +20,15 @@ use assay_crds::{
     conditions::READY,
     tenant_slo::{SloStatus, TenantSLO},
 };
-use assay_rules::Identity;
-use futures::StreamExt;
+use assay_rules::{Identity, Refusal, Rendered};
+use futures::{Stream, StreamExt, future, stream};
 use jiff::Timestamp;
 use kube::runtime::{
     controller::Action,
     reflector::{ObjectRef, Store},
 };
 use live::Live;
+use room::Room;
 use rule::Rules;
 use status::Outcome;
 
@@ -38,6 +40,9 @@ use crate::runtime::{Error, Operator, drive, watch, write};
 pub struct Settings {
     #[command(flatten)]
     rules: assay_rules::Settings,
+    /// How large the rules of one namespace may be together. Trusted namespaces have no limit.
+    #[arg(long, value_name = "KIB", default_value_t = 512, help_heading = "TenantSLO rules")]
+    max_rule_kib_per_namespace: u32,
     #[command(flatten)]
     workloads: workloads::Settings,
     #[command(flatten)]
@@ -49,6 +54,7 @@ struct Context {
     settings: assay_rules::Settings,
     slos: Store<TenantSLO>,
     rules: Rules,
+    room: Room,
     live: Live,
 }
 
@@ -59,16 +65,21 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
     let rules = Rules::watching(&operator, &settings.rules);
     let room_changes = workloads::count(&operator, caches, settings.workloads, slos.clone());
     let (live, live_changes) = tokio::select! {
-        started = Live::start(settings.prometheus, slos.clone()) => started?,
+        (started, ()) = future::join(Live::start(settings.prometheus, slos.clone()), rules.listed()) => started?,
         () = operator.shutdown.requested() => return Ok(()),
     };
+    let context = Arc::new(Context {
+        operator: operator.clone(),
+        settings: settings.rules.for_tenants(),
+        slos: slos.clone(),
+        rules,
+        room: Room::new(settings.max_rule_kib_per_namespace as usize * 1024),
+        live,
+    });
     let controller = controller
-        .reconcile_on(rules.changes().map(|identity| reference(&identity)))
+        .reconcile_on(rule_changes(Arc::clone(&context)))
         .reconcile_on(live_changes)
         .reconcile_on(room_changes);
-
-    let context =
-        Arc::new(Context { operator: operator.clone(), settings: settings.rules, slos: slos.clone(), rules, live });
     let sweeping = sweep::run(Arc::clone(&context), slos);
     tokio::select! {
         () = drive(&operator, "tenantslo", controller, move |slo| reconcile(slo, Arc::clone(&context))) => {}
@@ -87,22 +98,57 @@ async fn reconcile(slo: Arc<TenantSLO>, context: Arc<Context>) -> Result<Action,
         Some(refusal) => Err(refusal),
         None => assay_rules::render(&slo, &context.settings, now),
     };
-    let (outcome, retry) = match rendered {
-        Err(refusal) => (Outcome::Refused { refusal, earlier: context.rules.of(&slo, &context.settings) }, None),
-        Ok(rendered) => match context.rules.apply(rendered.rule).await {
-            Ok(rule) => (Outcome::Applied { rule, objectives: rendered.objectives }, None),
-            Err(error) => match rule::obstacle(&error) {
-                Some(obstacle) => (Outcome::Blocked(obstacle), Some(error)),
-                None => return Err(error),
-            },
-        },
+    let outcome = match rendered {
+        Ok(rendered) => apply(&slo, rendered, &context).await?,
+        Err(refusal) => Err(refusal),
     };
+    let refused = |refusal| (Outcome::Refused { refusal, earlier: context.rules.of(&slo, &context.settings) }, None);
+    let (outcome, retry) = outcome.unwrap_or_else(refused);
     let status = status::decide(&slo, &outcome, &context.live.latest(), now);
     if write::status(&context.operator.client, &*slo, slo.status.as_ref(), &status).await? {
         announce(&context.operator, &slo, &status).await;
         write::caught_up(&context.slos, &slo).await;
     }
     retry.map_or(Ok(Action::await_change()), Err)
+}
+
+/// Writes the rule if its namespace has room. With an obstacle comes the error to retry on.
+async fn apply(
+    slo: &TenantSLO,
+    rendered: Rendered,
+    context: &Context,
+) -> Result<Result<(Outcome, Option<Error>), Refusal>, Error> {
+    let claim = |identity: Identity| {
+        if !context.operator.trusted_namespaces.iter().any(|trusted| trusted == identity.namespace()) {
+            let stored = || context.rules.sizes(identity.namespace(), &context.settings);
+            context.room.claim(&identity, assay_rules::size(&rendered.rule.spec), stored)?;
+        }
+        Ok(identity)
+    };
+    let identity = match Identity::of(slo).and_then(claim) {
+        Ok(identity) => identity,
+        Err(refusal) => return Ok(Err(refusal)),
+    };
+    let applied = context.rules.apply(rendered.rule).await;
+    context.room.settle(&identity);
+    match applied {
+        Ok(rule) => Ok(Ok((Outcome::Applied { rule, objectives: rendered.objectives }, None))),
+        Err(error) => match rule::obstacle(&error) {
+            Some(obstacle) => Ok(Ok((Outcome::Blocked(obstacle), Some(error)))),
+            None => Err(error),
+        },
+    }
+}
+
+/// The owner of each rule that changes, and the TenantSLOs that this makes room for.
+fn rule_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<TenantSLO>> {
+    context.rules.changes().flat_map(move |owner| {
+        let namespace = owner.namespace();
+        let within = |name: &str| ObjectRef::new(name).within(namespace);
+        let stored = || context.rules.sizes(namespace, &context.settings);
+        let fitting = context.room.fitting(namespace, stored, |name| context.slos.get(&within(name)).is_some());
+        stream::iter(fitting.iter().map(String::as_str).chain([owner.name()]).map(within).collect::<Vec<_>>())
+    })
 }
 
 /// Publishes an event when `Ready` has a new reason.

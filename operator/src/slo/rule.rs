@@ -4,6 +4,7 @@ use std::{
     future::ready,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
+    time::Duration,
 };
 
 use assay_crds::{
@@ -18,9 +19,10 @@ use kube::{
     core::Request,
     runtime::watcher,
 };
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::Value;
 
+use super::room::Sizes;
 use crate::runtime::{
     Error, Operator,
     cache::{Cache, View},
@@ -29,6 +31,7 @@ use crate::runtime::{
     write,
 };
 
+const FIRST_LIST: Duration = Duration::from_secs(30);
 /// A rule is tens of kilobytes, so they are listed a few at a time.
 const PAGE_SIZE: u32 = 20;
 /// A rule with more labels than this is read again at each reconcile, since the wanted ones may not be among them.
@@ -42,12 +45,21 @@ const REPLACED_FIELDS: Keep =
 #[resource(inherit = PrometheusRule)]
 pub struct Stored {
     metadata: ObjectMeta,
-    #[serde(default, rename = "spec", deserialize_with = "hash_of_value")]
-    spec_hash: u64,
+    #[serde(default)]
+    spec: Digest,
 }
 
-fn hash_of_value<'de, D: Deserializer<'de>>(value: D) -> Result<u64, D::Error> {
-    Value::deserialize(value).map(hash)
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(from = "Value")]
+struct Digest {
+    hash: u64,
+    bytes: usize,
+}
+
+impl From<Value> for Digest {
+    fn from(spec: Value) -> Self {
+        Self { bytes: assay_rules::size(&spec), hash: hash(spec) }
+    }
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -65,7 +77,7 @@ pub struct Seen {
     uid: Option<String>,
     owner_uids: Vec<String>,
     label_hashes: Vec<u64>,
-    spec_hash: u64,
+    spec: Digest,
 }
 
 impl View for Seen {
@@ -81,7 +93,7 @@ impl View for Seen {
             uid: rule.uid(),
             owner_uids: rule.owner_references().iter().map(|owner| owner.uid.clone()).collect(),
             label_hashes: rule.labels().iter().take(MAX_LABELS).map(hash).collect(),
-            spec_hash: rule.spec_hash,
+            spec: rule.spec,
         }
     }
 
@@ -93,7 +105,7 @@ impl View for Seen {
 impl Seen {
     /// Labels and annotations that others add, such as prometheus-operator's webhook, are no drift.
     fn satisfies(&self, wanted: &Seen) -> bool {
-        (&self.owner, &self.owner_uids, self.spec_hash) == (&wanted.owner, &wanted.owner_uids, wanted.spec_hash)
+        (&self.owner, &self.owner_uids, self.spec) == (&wanted.owner, &wanted.owner_uids, wanted.spec)
             && wanted.label_hashes.iter().all(|label| self.label_hashes.contains(label))
     }
 }
@@ -122,6 +134,22 @@ impl Rules {
         self.cache.all()
     }
 
+    /// Waits a moment for the first list, without which no rule counts against its namespace's room. It never comes
+    /// while the CRD is missing.
+    pub async fn listed(&self) {
+        drop(tokio::time::timeout(FIRST_LIST, self.cache.listed()).await);
+    }
+
+    /// The stored rules of a namespace's TenantSLOs.
+    pub fn sizes(&self, namespace: &str, settings: &Settings) -> Sizes {
+        let beside = self.cache.group(settings.rule_namespace.as_deref().unwrap_or(namespace));
+        let size = |rule: &Arc<Seen>| {
+            let owner = rule.owner.as_ref().filter(|owner| owner.namespace() == namespace)?;
+            Some((owner.name().to_owned(), rule.spec.bytes))
+        };
+        beside.values().filter_map(size).collect()
+    }
+
     /// The `namespace/name` of the rule of `slo`, if it has one in the right place.
     pub fn of(&self, slo: &TenantSLO, settings: &Settings) -> Option<String> {
         let (namespace, name) = Identity::of(slo).ok()?.rule_location(settings);
@@ -131,8 +159,8 @@ impl Rules {
     /// Creates the rule or puts it back, and gives its `namespace/name`. The name holds a hash of its owner's, so
     /// whatever has that name is taken over.
     pub async fn apply(&self, rule: PrometheusRule) -> Result<String, Error> {
-        let spec_hash = hash(serde_json::to_value(&rule.spec)?);
-        let wanted = Seen::of(Stored { metadata: rule.metadata.clone(), spec_hash });
+        let spec = Digest::from(serde_json::to_value(&rule.spec)?);
+        let wanted = Seen::of(Stored { metadata: rule.metadata.clone(), spec });
         let Seen { namespace, name, .. } = &wanted;
         if !self.cache.get(namespace, name).is_some_and(|seen| seen.satisfies(&wanted)) {
             let api = Api::<Stored>::namespaced(self.client.clone(), namespace);

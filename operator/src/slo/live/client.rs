@@ -117,14 +117,18 @@ impl Prometheus {
     }
 
     async fn query(&self, query: &str) -> anyhow::Result<Vec<u8>> {
-        let request = self.client.get(self.endpoint("query")).query(&[("query", query)]);
-        self.send(request).await
+        // Thanos and VictoriaMetrics would give what they can reach as a success, and a missing alert reads as none.
+        let parameters = [("query", query), ("partial_response", "false"), ("deny_partial_response", "1")];
+        self.send(self.client.get(self.endpoint("query")).query(&parameters)).await
     }
 
-    /// Thanos and Mimir do not tell, which is no error.
+    /// Thanos, Mimir and VictoriaMetrics do not tell, which is no error.
     async fn retention(&self) -> anyhow::Result<Option<Duration>> {
         let (status, body) = self.fetch(self.client.get(self.endpoint("status/runtimeinfo"))).await?;
-        ensure!(status.is_success() || status == StatusCode::NOT_FOUND, "Prometheus answered {status}");
+        ensure!(
+            status.is_success() || [StatusCode::NOT_FOUND, StatusCode::BAD_REQUEST].contains(&status),
+            "Prometheus answered {status}"
+        );
         let info = serde_json::from_slice::<Envelope<RuntimeInfo>>(&body).ok();
         Ok(info.and_then(|info| snapshot::retention(&info.data.storage_retention)))
     }

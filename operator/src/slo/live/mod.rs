@@ -13,7 +13,7 @@ use kube::{
     ResourceExt,
     runtime::reflector::{ObjectRef, Store},
 };
-pub use snapshot::{Figures, Snapshot};
+pub use snapshot::{Attained, Figures, Snapshot};
 use tokio::sync::watch;
 
 #[derive(Debug, PartialEq)]

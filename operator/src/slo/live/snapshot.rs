@@ -5,12 +5,14 @@ use std::{
     time::Duration,
 };
 
-use assay_crds::tenant_slo::AlertName;
+use assay_crds::tenant_slo::{AlertName, GroupBy};
 use assay_rules::series::*;
 use serde::{Deserialize, de::IgnoredAny};
 
 /// Of a revision or a bucket edge.
 const MAX_LABEL_BYTES: usize = 64;
+/// Of a group's name. The rest is cut off.
+const MAX_GROUP_CHARACTERS: usize = 128;
 /// A revision's series outlives it by five minutes at most.
 const MAX_REVISIONS: usize = 16;
 
@@ -26,12 +28,24 @@ pub struct Snapshot {
 pub struct Figures {
     /// For each revision of the rules that is being evaluated, whether it sees its source.
     pub observed: BTreeMap<String, bool>,
-    pub sli: Option<f64>,
-    pub coverage: Option<f64>,
-    pub undecided: Option<f64>,
+    /// Of several groups, the least favourable of each figure.
+    pub whole: Attained,
+    /// By the group's name, which is empty without `groupBy`.
+    pub groups: BTreeMap<String, Attained>,
+    /// Some of the groups that are past the cap, and how many those are.
+    pub left_out: (BTreeSet<String>, u32),
+    pub is_in_doubt: bool,
+    pub is_in_maintenance: bool,
     /// The bucket edges around the threshold in seconds, while there is none at it.
     pub edges: Option<(String, String)>,
     pub alerts: BTreeSet<AlertName>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Attained {
+    pub sli: Option<f64>,
+    pub coverage: Option<f64>,
+    pub undecided: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -50,7 +64,7 @@ impl Sample {
 }
 
 pub fn queries() -> [String; 2] {
-    let figures = [SLI, COVERAGE, UNDECIDED, EDGES, OBSERVED].join("|");
+    let figures = [SLI, COVERAGE, UNDECIDED, EDGES, OBSERVED, DOUBT, LEFT_OUT, MAINTENANCE].join("|");
     // Without the labels that tenants put on their alerts, which can be kilobytes.
     let firing = format!(r#"ALERTS{{alertstate="firing", {TENANT_SLO}!=""}}"#);
     [
@@ -79,14 +93,35 @@ impl Snapshot {
     }
 }
 
-impl Figures {
+impl Attained {
     /// Where two rulers disagree, the less favourable figure stands.
+    fn add(&mut self, name: &str, value: f64) {
+        let (figure, worse): (_, fn(f64, f64) -> f64) = match name {
+            SLI => (&mut self.sli, f64::min),
+            COVERAGE => (&mut self.coverage, f64::min),
+            _ => (&mut self.undecided, f64::max),
+        };
+        *figure = Some(figure.map_or(value, |other| worse(other, value)));
+    }
+}
+
+impl Figures {
     fn add(&mut self, value: f64, mut label: impl FnMut(&str) -> String) {
-        let least = |figure: &mut Option<f64>| *figure = Some(figure.map_or(value, |other| other.min(value)));
+        let group: String = label(GROUP).chars().take(MAX_GROUP_CHARACTERS).collect();
         match label("__name__").as_str() {
-            SLI => least(&mut self.sli),
-            COVERAGE => least(&mut self.coverage),
-            UNDECIDED => self.undecided = Some(self.undecided.map_or(value, |other| other.max(value))),
+            name @ (SLI | COVERAGE | UNDECIDED) => {
+                self.whole.add(name, value);
+                if self.groups.len() < GroupBy::MAX_GROUPS || self.groups.contains_key(&group) {
+                    self.groups.entry(group).or_default().add(name, value);
+                }
+            }
+            LEFT_OUT if self.left_out.0.len() >= GroupBy::MAX_GROUPS => {}
+            LEFT_OUT => {
+                self.left_out.0.insert(group);
+                self.left_out.1 = value as u32;
+            }
+            DOUBT => self.is_in_doubt = true,
+            MAINTENANCE => self.is_in_maintenance |= value > 0.0,
             EDGES => self.edges = Some((label(EDGE_BELOW), label(EDGE_ABOVE))),
             OBSERVED if self.observed.len() >= MAX_REVISIONS => {}
             OBSERVED => *self.observed.entry(label(REVISION)).or_insert(true) &= value > 0.0,
@@ -103,9 +138,9 @@ mod tests {
 
     #[test]
     fn retention_is_its_time_limit() {
-        let days =
-            ["15d", "10d or 50GiB", "1y", "2w1d", "50GiB", ""].map(|text| Some(retention(text)?.as_secs() / 86_400));
-        assert_eq!(days, [Some(15), Some(10), Some(365), Some(15), None, None]);
+        let days = ["15d", "10d or 50GiB", "1y", "2w1d", "15d or 80%", "50GiB", ""]
+            .map(|text| Some(retention(text)?.as_secs() / 86_400));
+        assert_eq!(days, [Some(15), Some(10), Some(365), Some(15), Some(15), None, None]);
     }
 
     #[test]
@@ -123,7 +158,9 @@ mod tests {
             ("ALERTS", "SomebodyElses", "1"),
         ];
         let snapshot = Snapshot::new(samples.into_iter().map(sample), None);
-        let expected = Figures { sli: Some(0.9), alerts: [AlertName::NoData].into(), ..Figures::default() };
+        let whole = Attained { sli: Some(0.9), ..Attained::default() };
+        let groups = [(String::new(), whole)].into();
+        let expected = Figures { whole, groups, alerts: [AlertName::NoData].into(), ..Figures::default() };
         assert_eq!(snapshot.slos[&("a".into(), "s".into())]["o"], expected);
     }
 }

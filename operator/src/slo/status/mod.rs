@@ -6,7 +6,7 @@ mod tests;
 
 use assay_crds::{
     conditions::{Conditions, READY, RECONCILING, STALLED},
-    tenant_slo::{RETENTION_SUFFICIENT, RULES_LOADED, Reason, SloStatus, State, TenantSLO},
+    tenant_slo::{ObjectiveStatus, RETENTION_SUFFICIENT, RULES_LOADED, Reason, SloStatus, State, TenantSLO},
 };
 use assay_report::Duration;
 use assay_rules::{Refusal, RenderedObjective};
@@ -36,6 +36,7 @@ pub fn decide(slo: &TenantSLO, outcome: &Outcome, answer: &Answer, now: Timestam
     let objectives: Vec<_> = rows.iter().map(Row::status).collect();
     let known = objectives.iter().any(|objective| objective.state != State::Unknown);
     let firing: usize = objectives.iter().map(|objective| objective.alerts.len()).sum();
+    let without_groups = |row: &Row| ObjectiveStatus { groups: Vec::new(), ..row.status() };
     SloStatus {
         observed_generation: slo.metadata.generation.unwrap_or_default(),
         conditions: conditions.build(),
@@ -44,7 +45,7 @@ pub fn decide(slo: &TenantSLO, outcome: &Outcome, answer: &Answer, now: Timestam
             Outcome::Refused { earlier, .. } => earlier.as_deref().map(Into::into),
             Outcome::Blocked(_) => None,
         },
-        worst: rows.iter().min_by(|a, b| a.urgency(b)).filter(|_| known).map(Row::status),
+        worst: rows.iter().min_by(|a, b| a.urgency(b)).filter(|_| known).map(without_groups),
         // "No alerts" would be a claim about rules that are not running.
         firing_alerts: (firing > 0 || rows.iter().all(Row::is_loaded)).then_some(firing as u32),
         objectives,

@@ -2,7 +2,7 @@ use assay_crds::{conditions::is_true, tenant_slo::AlertName, validate};
 use serde_json::json;
 
 use super::*;
-use crate::slo::live::{Figures, Snapshot};
+use crate::slo::live::{Attained, Figures, Snapshot};
 
 fn slo() -> TenantSLO {
     let objectives = json!([
@@ -21,11 +21,12 @@ fn applied() -> Outcome {
 }
 
 fn measured(sli: f64) -> Figures {
-    Figures { sli: Some(sli), ..idle() }
+    Figures { whole: Attained { sli: Some(sli), ..idle().whole }, ..idle() }
 }
 
 fn idle() -> Figures {
-    Figures { observed: [("current".into(), true)].into(), coverage: Some(0.339), ..Figures::default() }
+    let whole = Attained { coverage: Some(0.339), ..Attained::default() };
+    Figures { observed: [("current".into(), true)].into(), whole, ..Figures::default() }
 }
 
 fn answer(jobs: Figures, ttft: Figures) -> Answer {
@@ -88,14 +89,23 @@ fn figures_are_rounded_down_and_the_least_budget_is_the_worst() {
 #[test]
 fn only_what_is_measured_and_decided_is_met() {
     let gone = Figures { observed: [("current".into(), false)].into(), ..measured(1.0) };
-    let between =
-        |share| Figures { undecided: Some(share), edges: Some(("0.1".into(), "0.25".into())), ..measured(0.9995) };
+    let between = |share| Figures {
+        whole: Attained { undecided: Some(share), ..measured(0.9995).whole },
+        edges: Some(("0.1".into(), "0.25".into())),
+        ..idle()
+    };
+    let covered = |coverage| Figures { whole: Attained { coverage, ..measured(1.0).whole }, ..idle() };
     for (ttft, state, worst) in [
         (measured(0.998), State::Missed, "ttft"),
         (gone, State::NoData, "ttft"),
         (Figures { alerts: [AlertName::NoData].into(), ..measured(1.0) }, State::NoData, "ttft"),
         (between(0.0006), State::Unresolved, "ttft"),
-        (Figures { coverage: None, ..idle() }, State::Unknown, "ttft"),
+        (Figures { is_in_doubt: true, ..measured(1.0) }, State::Unresolved, "ttft"),
+        (Figures { is_in_doubt: true, ..idle() }, State::Unresolved, "ttft"),
+        (Figures { whole: Attained::default(), ..idle() }, State::Unknown, "ttft"),
+        (covered(None), State::Provisional, "ttft"),
+        (covered(Some(0.009)), State::Provisional, "ttft"),
+        (covered(Some(0.01)), State::Met, "jobs"),
         (Figures { alerts: [AlertName::Stalled].into(), ..measured(1.0) }, State::Met, "ttft"),
         (between(0.0004), State::Met, "jobs"),
         (idle(), State::NoEvents, "jobs"),
@@ -105,6 +115,26 @@ fn only_what_is_measured_and_decided_is_met() {
     }
     let message = status(&applied(), &answer(idle(), between(0.5))).worst.unwrap().message.unwrap();
     assert!(message.contains("edges 0.1 and 0.25") && message.contains("--custom-histogram-buckets"), "{message}");
+}
+
+#[test]
+fn each_group_has_its_state_and_those_left_out_are_named() {
+    let mut slo = slo();
+    slo.spec.objectives[1].group_by = serde_json::from_value(json!({"label": "model_name"})).unwrap();
+    let ttft = Figures {
+        groups: [("a".into(), measured(1.0).whole), ("b".into(), measured(0.99).whole)].into(),
+        left_out: (["c".into(), "d".into()].into(), 12),
+        is_in_maintenance: true,
+        ..measured(0.99)
+    };
+    let status = decide(&slo, &applied(), &answer(idle(), ttft), Timestamp::UNIX_EPOCH);
+    let groups = json!([
+        {"name": "b", "state": "Missed", "sli": "99%", "budgetRemaining": "-900%"},
+        {"name": "a", "state": "Met", "sli": "100%", "budgetRemaining": "100%"},
+    ]);
+    assert_eq!(json!(status.objectives[1].groups), groups);
+    let message = status.worst.unwrap().message.unwrap();
+    assert!(message.starts_with("A maintenance window") && message.contains("12 groups") && message.ends_with("c, d."));
 }
 
 #[test]

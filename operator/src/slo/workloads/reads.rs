@@ -27,7 +27,10 @@ impl Reads {
             Indicator::NodeHealth(nodes) => Some(Self::GpuTime(nodes.max_age.get())),
             Indicator::JobCompletion(_) => Some(Self::Jobs),
             Indicator::GpuUtilization(_) => Some(Self::RunningPods),
-            Indicator::InferenceLatency(_) | Indicator::InferenceAvailability(_) | Indicator::Ratio(_) => None,
+            Indicator::InferenceLatency(_)
+            | Indicator::InferenceAvailability(_)
+            | Indicator::Ratio(_)
+            | Indicator::Probe(_) => None,
         });
         reads.collect()
     }

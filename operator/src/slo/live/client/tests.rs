@@ -81,7 +81,7 @@ async fn a_failure_is_named_without_the_url_or_the_answer() {
 
 #[tokio::test]
 async fn a_failed_request_for_the_retention_is_tried_again_and_never_costs_the_figures() {
-    for (statuses, days) in [(vec![503, 200], Some(10)), (vec![403, 403], None), (vec![404], None)] {
+    for (statuses, days) in [(vec![503, 200], Some(10)), (vec![403, 403], None), (vec![404], None), (vec![400], None)] {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("--prometheus-url=http://{}", listener.local_addr().unwrap());
         let left = Arc::new(Mutex::new(statuses.into_iter().chain([200])));
@@ -97,6 +97,21 @@ async fn a_failed_request_for_the_retention_is_tried_again_and_never_costs_the_f
         assert_eq!(retention.map(|kept| kept.as_secs() / 86_400), days);
         assert_eq!(left.lock().unwrap().by_ref().count(), 1);
     }
+}
+
+#[tokio::test]
+async fn a_partial_answer_is_never_asked_for() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("--prometheus-url=http://{}", listener.local_addr().unwrap());
+    // As Thanos answers while one of its stores is down.
+    let thanos = |request: Request| {
+        let is_strict = request.uri().query().is_some_and(|query| query.contains("&partial_response=false"));
+        let partial = r#"{"status": "success", "data": {"result": []}, "warnings": ["a store is down"]}"#;
+        std::future::ready(if is_strict { (StatusCode::INTERNAL_SERVER_ERROR, "") } else { (StatusCode::OK, partial) })
+    };
+    tokio::spawn(axum::serve(listener, Router::new().fallback(thanos)).into_future());
+    let error = client(&[url]).unwrap().snapshot(|_, _, _| true).await.unwrap_err();
+    assert_eq!(error.to_string(), "Prometheus answered 500 Internal Server Error");
 }
 
 fn self_signed(folder: &Path, name: &str) -> String {
