@@ -25,7 +25,7 @@ help:
 	@echo 'make down      stop the local cluster'
 	@echo 'make test      run lints, unit tests and end-to-end tests'
 	@echo 'make check     run lints and every test that needs no cluster'
-	@echo 'make soak      run every fault test, the slow ones too'
+	@echo 'make soak      run every fault test, the slow ones too, and those on real Dynamo and VictoriaMetrics'
 	@echo 'make bench     measure the operator at 1,000 nodes and TenantSLOs; BENCH_ARGS=--help for other sizes'
 	@echo 'make lint      run the lints alone'
 	@echo 'make bench-slo measure what a TenantSLO costs Prometheus, and how exact its budget is'
@@ -57,6 +57,7 @@ test: tools drift lint
 
 check: drift lint
 	@e2e/install-tools.sh check
+	@e2e/install-newer.sh
 	@bash e2e/stand-in/install-tools.sh
 	cargo test --workspace --no-fail-fast --lib --bins $(addprefix --test ,$(filter-out cluster soak,$(TESTS))) -- $(TEST_FLAGS)
 
@@ -66,7 +67,8 @@ bench-slo:
 	@"$(BIN)/slo-cost"
 
 soak: tools
-	cargo test --workspace --no-fail-fast --test cluster --test soak faults:: -- --test-threads=$(TEST_THREADS)
+	@e2e/install-dynamo.sh
+	cargo test --workspace --no-fail-fast --test cluster --test soak -- faults:: real:: --test-threads=$(TEST_THREADS)
 
 # With symbols, so that a profiler can name what it finds.
 bench: export CARGO_PROFILE_RELEASE_STRIP = none
@@ -77,6 +79,7 @@ bench: tools
 
 tools:
 	@e2e/install-tools.sh test
+	@e2e/install-newer.sh
 	@if [ -e e2e/stand-in/install-tools.sh ]; then bash e2e/stand-in/install-tools.sh; fi
 
 lint:

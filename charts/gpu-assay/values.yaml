@@ -52,8 +52,16 @@ slo:
   # Puts every tenant's PrometheusRule in this namespace, instead of beside its TenantSLO. Needed where Prometheus
   # enforces a namespace label on tenants' rules, as OpenShift does.
   ruleNamespace: ""
-  # The alert labels that tenants may set; "*" is any.
-  allowedAlertLabels: ["*"]
+  # The alert labels that tenants may set; "*" is any. List none by which Alertmanager could page another team.
+  allowedAlertLabels: []
+  # How large the rules of one untrusted namespace may be together.
+  maxRuleKiBPerNamespace: 512
+  # Exporters of many tenants' series, of which each tenant may read its own. Such as:
+  # - {name: ingress, tenantLabel: exported_namespace, labels: {namespace: ingress-nginx}}
+  sharedSources: []
+  # Times in which nothing is spent and nobody is paged, for all tenants or some. Such as:
+  # - {start: "2027-01-09T02:00:00Z", end: "2027-01-09T04:00:00Z", namespaces: [team-a]}
+  maintenanceWindows: []
   # Pods and Jobs count as GPU workloads if they ask for a resource whose name starts with one of these.
   gpuResourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-]
   # Where dcgm-exporter's series come from. The defaults are the GPU Operator's.
@@ -128,6 +136,10 @@ rbac:
   # Also lets edit and admin write BenchmarkRuns and BenchmarkSchedules, which hold GPUs. To allow that in some
   # namespaces only, leave this off and bind the ClusterRole <release>-benchmarkrun-editor there.
   aggregateBenchmarkRuns: false
+
+metrics:
+  # Serves /metrics, which has every tenant's figures, only to a token that the cluster allows to get that path.
+  secure: true
 
 serviceMonitor:
   # Needs the Prometheus Operator's CRDs.

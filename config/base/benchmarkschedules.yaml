@@ -446,8 +446,8 @@ spec:
                               maxLength: 40
                               type: string
                               x-kubernetes-validations:
-                              - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                                rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                              - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                                rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                             transfer:
                               description: "Copies between host and device: bandwidth in GB/s."
                               properties:
@@ -1086,15 +1086,15 @@ spec:
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                           duration:
                             description: How long each benchmark keeps taking samples, in place of repeats.
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                           repeats:
                             description: How many samples each measurement takes; 8 by default.
                             maximum: 1000.0
@@ -1112,8 +1112,8 @@ spec:
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                         type: object
                         x-kubernetes-validations:
                         - message: set repeats or duration, not both
@@ -1256,23 +1256,23 @@ spec:
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                           queue:
                             default: 30m
                             description: How long a pod may wait for a busy node, and how long a node is awaited.
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                           total:
                             description: How long the whole run may take. No limit by default.
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                         type: object
                       ttlSecondsAfterFinished:
                         description: Deletes the run and its reports this long after it finishes. A GitOps tool would create it again.
@@ -1309,16 +1309,16 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                    - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                   deadline:
                     default: 1h
                     description: How long a due node that cannot be measured waits before it gets a run, and so a reason. It stays due.
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                    - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                   driverChanged:
                     default: false
                     description: A node's label nvidia.com/cuda.driver-version.full changes.
@@ -1339,8 +1339,8 @@ spec:
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                        - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                          rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                     required:
                     - olderThan
                     type: object

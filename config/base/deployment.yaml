@@ -50,6 +50,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - --listen=0.0.0.0:8080
+            - --metrics-secure
             - --leader-elect
             - --lease-name=gpu-assay
             - --lease-seconds=15
@@ -60,6 +61,8 @@ spec:
             - --agent-priority-class=gpu-assay-agent
             - --trusted-namespace=$(POD_NAMESPACE)
             - --operator-namespace=$(POD_NAMESPACE)
+            - "--allowed-alert-labels="
+            - --max-rule-kib-per-namespace=512
             - "--gpu-resource-prefix=nvidia.com/gpu"
             - "--gpu-resource-prefix=nvidia.com/mig-"
             - --dcgm-label=namespace=gpu-operator

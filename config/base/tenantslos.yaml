@@ -76,6 +76,9 @@ spec:
                           - TenantSLOUnderutilized
                           - TenantSLOThresholdUnresolved
                           - TenantSLONoData
+                          - TenantSLODown
+                          - TenantSLOSourceUnresolved
+                          - TenantSLOGroupsLeftOut
                           type: string
                         severity:
                           description: The alert's severity label. A critical alert also gets the label page="true".
@@ -87,7 +90,7 @@ spec:
                       required:
                       - name
                       type: object
-                    maxItems: 8
+                    maxItems: 11
                     type: array
                     x-kubernetes-list-map-keys:
                     - name
@@ -117,8 +120,8 @@ spec:
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                         severity:
                           description: critical raises TenantSLOFastBurn, and warning TenantSLOSlowBurn.
                           enum:
@@ -130,8 +133,8 @@ spec:
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                       required:
                       - factor
                       - long
@@ -145,7 +148,7 @@ spec:
                     additionalProperties:
                       maxLength: 256
                       type: string
-                    description: Labels for every alert, to route it. Values are text, never templates. The labels that the rules set, such as namespace and severity, are refused.
+                    description: Labels for every alert, to route it. Only those that the platform lists are allowed. Values are text, never templates.
                     maxProperties: 16
                     type: object
                     x-kubernetes-validations:
@@ -183,6 +186,9 @@ spec:
                                 - TenantSLOUnderutilized
                                 - TenantSLOThresholdUnresolved
                                 - TenantSLONoData
+                                - TenantSLODown
+                                - TenantSLOSourceUnresolved
+                                - TenantSLOGroupsLeftOut
                                 type: string
                               severity:
                                 description: The alert's severity label. A critical alert also gets the label page="true".
@@ -194,7 +200,7 @@ spec:
                             required:
                             - name
                             type: object
-                          maxItems: 8
+                          maxItems: 11
                           type: array
                           x-kubernetes-list-map-keys:
                           - name
@@ -224,8 +230,8 @@ spec:
                                 maxLength: 40
                                 type: string
                                 x-kubernetes-validations:
-                                - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                                - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                               severity:
                                 description: critical raises TenantSLOFastBurn, and warning TenantSLOSlowBurn.
                                 enum:
@@ -237,8 +243,8 @@ spec:
                                 maxLength: 40
                                 type: string
                                 x-kubernetes-validations:
-                                - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                                - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                                  rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                             required:
                             - factor
                             - long
@@ -252,7 +258,7 @@ spec:
                           additionalProperties:
                             maxLength: 256
                             type: string
-                          description: Labels for every alert, to route it. Values are text, never templates. The labels that the rules set, such as namespace and severity, are refused.
+                          description: Labels for every alert, to route it. Only those that the platform lists are allowed. Values are text, never templates.
                           maxProperties: 16
                           type: object
                           x-kubernetes-validations:
@@ -321,11 +327,36 @@ spec:
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
+                      type: object
+                    groupBy:
+                      description: Gives each value of a label, such as each model or route, a budget and alerts of its own.
+                      properties:
+                        except:
+                          description: Values that are not measured, such as a model that was taken out of service.
+                          items:
+                            maxLength: 256
+                            minLength: 1
+                            type: string
+                          maxItems: 32
+                          type: array
+                        label:
+                          description: The Prometheus label. Recorded series and alerts have its value in slo_group.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        maxGroups:
+                          default: 10
+                          description: How many groups are measured. Those that have a place keep it, and the busiest of the others get what is left.
+                          maximum: 50.0
+                          minimum: 1.0
+                          type: integer
+                      required:
+                      - label
                       type: object
                     inferenceAvailability:
-                      description: The share of an inference server's requests that do not fail through its own fault.
+                      description: The share of an inference server's requests that do not fail through its own fault. Downtime counts against it.
                       properties:
                         matchLabels:
                           additionalProperties:
@@ -337,6 +368,11 @@ spec:
                           x-kubernetes-validations:
                           - message: keys must be at most 63 characters
                             rule: self.all(key, size(key) <= 63)
+                        metricPrefix:
+                          description: What stands before each of the server's metric names, such as kserve_ under KServe or ray_vllm_ under Ray.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
                         server:
                           description: The kind of inference server.
                           enum:
@@ -367,6 +403,14 @@ spec:
                           x-kubernetes-validations:
                           - message: keys must be at most 63 characters
                             rule: self.all(key, size(key) <= 63)
+                        metricPrefix:
+                          description: What stands before each of the server's metric names, such as kserve_ under KServe or ray_vllm_ under Ray.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        native:
+                          description: Prometheus stores it as a native histogram, with no _bucket series.
+                          type: boolean
                         server:
                           description: The kind of inference server.
                           enum:
@@ -377,19 +421,21 @@ spec:
                           - TGI
                           type: string
                         signal:
-                          description: Which of the server's latencies. TimeToFirstToken by default. Triton has only that one, and TGI only EndToEnd.
+                          description: Which of the server's latencies. TimeToFirstToken by default. Not every server has each.
                           enum:
                           - TimeToFirstToken
                           - InterTokenLatency
                           - EndToEnd
+                          - QueueWait
+                          - TimePerOutputToken
                           type: string
                         threshold:
                           description: The longest latency that is good. Choose one of the histogram's bucket edges.
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                         unit:
                           description: The unit of your own histogram. Needed unless its name ends in _seconds, _milliseconds or _ms.
                           enum:
@@ -406,8 +452,10 @@ spec:
                         rule: has(self.server) || !has(self.signal)
                       - message: unit goes with histogram, not with server
                         rule: has(self.histogram) || !has(self.unit)
-                      - message: TGI has a histogram only for the signal EndToEnd
-                        rule: "!has(self.server) || self.server != 'TGI' || (has(self.signal) && self.signal == 'EndToEnd')"
+                      - message: metricPrefix goes with server, not with histogram
+                        rule: has(self.server) || !has(self.metricPrefix)
+                      - message: TGI has a histogram only for the signal EndToEnd, QueueWait or TimePerOutputToken
+                        rule: "!has(self.server) || self.server != 'TGI' || (has(self.signal) && self.signal in ['EndToEnd', 'QueueWait', 'TimePerOutputToken'])"
                       - message: Triton has a histogram only for the signal TimeToFirstToken
                         rule: "!has(self.server) || self.server != 'Triton' || !has(self.signal) || self.signal == 'TimeToFirstToken'"
                     jobCompletion:
@@ -443,8 +491,19 @@ spec:
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
+                      type: object
+                    probe:
+                      description: The share of probes that succeed, from a gauge that is 0 or 1.
+                      properties:
+                        gauge:
+                          description: A selector for gauges that are 1 for a success and 0 for a failure, such as probe_success{job="chat"}.
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                      required:
+                      - gauge
                       type: object
                     queueTime:
                       description: The share of this namespace's GPU Jobs and pods that are scheduled within a threshold.
@@ -454,8 +513,8 @@ spec:
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
-                          - message: must be a duration with its unit (us, ms, s, m, h or d), such as 250ms, 1h30m or 30d
-                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d)){1,6}$')
+                          - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                            rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                       required:
                       - threshold
                       type: object
@@ -483,6 +542,14 @@ spec:
                       x-kubernetes-validations:
                       - message: "set exactly one of: bad, good"
                         rule: "(has(self.bad) ? 1 : 0) + (has(self.good) ? 1 : 0) == 1"
+                    scalesToZero:
+                      description: The service is meant to be absent at times. That is then no downtime, and no lack of data.
+                      type: boolean
+                    source:
+                      description: A shared source that the platform lists, such as its ingress, to read in place of this namespace's own series.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
                     target:
                       description: The percentage of events that must be good, such as 99.9. For gpuUtilization, the mean utilization.
                       format: double
@@ -492,19 +559,19 @@ spec:
                         rule: self >= 1.0 && self <= 99.9999
                     window:
                       default: 30d
-                      description: "The rolling window over which the target holds: whole days or hours, from 1d to 90d."
+                      description: "The rolling window over which the target holds: whole weeks, days or hours, from 1d to 90d."
                       maxLength: 40
                       type: string
                       x-kubernetes-validations:
-                      - message: must be whole days or hours from 1d to 90d, such as 30d
-                        rule: self.matches('^(([1-9]|[1-8][0-9])d((1?[0-9]|2[0-3])h)?|90d|(2[4-9]|[3-9][0-9]|1?[1-9][0-9]{2}|[12]0[0-9]{2}|21[0-5][0-9]|2160)h)$')
+                      - message: must be whole weeks, days or hours from 1d to 90d, such as 30d
+                        rule: self.matches('^(([1-9]|1[0-2])w([0-6]d)?|([1-9]|[1-8][0-9])d((1?[0-9]|2[0-3])h)?|90d|(2[4-9]|[3-9][0-9]|1?[1-9][0-9]{2}|[12]0[0-9]{2}|21[0-5][0-9]|2160)h)$')
                   required:
                   - name
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: "set exactly one of: gpuUtilization, inferenceAvailability, inferenceLatency, jobCompletion, nodeHealth, queueTime, ratio"
-                    rule: "(has(self.gpuUtilization) ? 1 : 0) + (has(self.inferenceAvailability) ? 1 : 0) + (has(self.inferenceLatency) ? 1 : 0) + (has(self.jobCompletion) ? 1 : 0) + (has(self.nodeHealth) ? 1 : 0) + (has(self.queueTime) ? 1 : 0) + (has(self.ratio) ? 1 : 0) == 1"
+                  - message: "set exactly one of: gpuUtilization, inferenceAvailability, inferenceLatency, jobCompletion, nodeHealth, probe, queueTime, ratio"
+                    rule: "(has(self.gpuUtilization) ? 1 : 0) + (has(self.inferenceAvailability) ? 1 : 0) + (has(self.inferenceLatency) ? 1 : 0) + (has(self.jobCompletion) ? 1 : 0) + (has(self.nodeHealth) ? 1 : 0) + (has(self.probe) ? 1 : 0) + (has(self.queueTime) ? 1 : 0) + (has(self.ratio) ? 1 : 0) == 1"
                 maxItems: 20
                 minItems: 1
                 type: array
@@ -582,8 +649,11 @@ spec:
                         - TenantSLOUnderutilized
                         - TenantSLOThresholdUnresolved
                         - TenantSLONoData
+                        - TenantSLODown
+                        - TenantSLOSourceUnresolved
+                        - TenantSLOGroupsLeftOut
                         type: string
-                      maxItems: 8
+                      maxItems: 11
                       type: array
                     budgetRemaining:
                       description: The share of the error budget that is left, rounded down. It may be below 0%.
@@ -593,6 +663,39 @@ spec:
                       description: The share of the window that was observed. The other figures speak of that part only.
                       maxLength: 128
                       type: string
+                    groups:
+                      description: With groupBy, each group, the worst first. The figures above are then the least of any.
+                      items:
+                        properties:
+                          budgetRemaining:
+                            description: The share of its error budget that is left, rounded down.
+                            maxLength: 128
+                            type: string
+                          name:
+                            description: The label's value; empty for the series that lack the label.
+                            maxLength: 128
+                            type: string
+                          sli:
+                            description: What it attained over the window, rounded down.
+                            maxLength: 128
+                            type: string
+                          state:
+                            description: As the objective's state, for this group.
+                            enum:
+                            - Missed
+                            - NoData
+                            - Unresolved
+                            - Unknown
+                            - Provisional
+                            - Met
+                            - NoEvents
+                            type: string
+                        required:
+                        - name
+                        - state
+                        type: object
+                      maxItems: 50
+                      type: array
                     message:
                       description: What to know or to do, if anything.
                       maxLength: 1024
@@ -606,12 +709,13 @@ spec:
                       maxLength: 128
                       type: string
                     state:
-                      description: "Missed: the budget is spent. NoData: the source is not being observed. Unresolved: events between two bucket edges could spend the budget. Unknown: Prometheus has not said. Met: over the part of the window that was observed. NoEvents: there was nothing to judge."
+                      description: "Missed: the budget is spent. NoData: the source is not being observed. Unresolved: the source cannot tell whether it is met. Unknown: Prometheus has not said. Provisional: too little of the window was observed. Met: over the part of the window that was observed. NoEvents: there was nothing to judge."
                       enum:
                       - Missed
                       - NoData
                       - Unresolved
                       - Unknown
+                      - Provisional
                       - Met
                       - NoEvents
                       type: string
@@ -644,8 +748,11 @@ spec:
                       - TenantSLOUnderutilized
                       - TenantSLOThresholdUnresolved
                       - TenantSLONoData
+                      - TenantSLODown
+                      - TenantSLOSourceUnresolved
+                      - TenantSLOGroupsLeftOut
                       type: string
-                    maxItems: 8
+                    maxItems: 11
                     type: array
                   budgetRemaining:
                     description: The share of the error budget that is left, rounded down. It may be below 0%.
@@ -655,6 +762,39 @@ spec:
                     description: The share of the window that was observed. The other figures speak of that part only.
                     maxLength: 128
                     type: string
+                  groups:
+                    description: With groupBy, each group, the worst first. The figures above are then the least of any.
+                    items:
+                      properties:
+                        budgetRemaining:
+                          description: The share of its error budget that is left, rounded down.
+                          maxLength: 128
+                          type: string
+                        name:
+                          description: The label's value; empty for the series that lack the label.
+                          maxLength: 128
+                          type: string
+                        sli:
+                          description: What it attained over the window, rounded down.
+                          maxLength: 128
+                          type: string
+                        state:
+                          description: As the objective's state, for this group.
+                          enum:
+                          - Missed
+                          - NoData
+                          - Unresolved
+                          - Unknown
+                          - Provisional
+                          - Met
+                          - NoEvents
+                          type: string
+                      required:
+                      - name
+                      - state
+                      type: object
+                    maxItems: 50
+                    type: array
                   message:
                     description: What to know or to do, if anything.
                     maxLength: 1024
@@ -668,12 +808,13 @@ spec:
                     maxLength: 128
                     type: string
                   state:
-                    description: "Missed: the budget is spent. NoData: the source is not being observed. Unresolved: events between two bucket edges could spend the budget. Unknown: Prometheus has not said. Met: over the part of the window that was observed. NoEvents: there was nothing to judge."
+                    description: "Missed: the budget is spent. NoData: the source is not being observed. Unresolved: the source cannot tell whether it is met. Unknown: Prometheus has not said. Provisional: too little of the window was observed. Met: over the part of the window that was observed. NoEvents: there was nothing to judge."
                     enum:
                     - Missed
                     - NoData
                     - Unresolved
                     - Unknown
+                    - Provisional
                     - Met
                     - NoEvents
                     type: string

@@ -23,5 +23,3 @@ spec:
       target: 95
       window: 7d
       jobCompletion: {}
-  alerting:
-    labels: {team: chat}

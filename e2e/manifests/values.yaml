@@ -8,5 +8,6 @@ tolerations:
 prometheusRules:
   labels: {release: local}
 slo:
+  allowedAlertLabels: [team]
   gpuResourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-, example.com/accelerator]
   prometheus: {url: "http://10.200.0.1:9090", interval: 2s}

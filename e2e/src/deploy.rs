@@ -1,7 +1,7 @@
 //! Puts the product on a local cluster: images from the built binaries, then the chart.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -30,7 +30,29 @@ impl Cluster {
         self.load_images_with(operator)?;
         self.apply(&restricted_namespace(OPERATOR_NAMESPACE).to_string())?;
         self.install_rule_crd()?;
+        self.create_scraper()?;
         self.install_chart(&json!({}))
+    }
+
+    /// The file with a token that may read the operator's `/metrics`.
+    pub fn scraper_token_file(&self) -> PathBuf {
+        self.folder().join("scraper-token")
+    }
+
+    fn create_scraper(&self) -> Result<()> {
+        let account = json!({"name": "local-scraper", "namespace": "kube-system"});
+        self.apply(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}).to_string())?;
+        let binding = json!({
+            "apiVersion": "rbac.authorization.k8s.io/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": account["name"]},
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": format!("{RELEASE}-metrics-reader")},
+            "subjects": [{"kind": "ServiceAccount", "name": account["name"], "namespace": account["namespace"]}],
+        });
+        self.apply(&binding.to_string())?;
+        let token =
+            self.kubectl(&["create", "token", "local-scraper", "--namespace=kube-system", "--duration=8760h"])?;
+        Ok(fs::write(self.scraper_token_file(), token.trim())?)
     }
 
     /// Builds both images and loads them on every node.

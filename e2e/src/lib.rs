@@ -36,5 +36,5 @@ pub use image::Image;
 pub use inside::init;
 pub use monitoring::Monitoring;
 pub use replicas::{Replica, page};
-pub use tools::{Run, tool};
+pub use tools::{Background, Run, installed, tool};
 pub use workspace::{binary, repository};

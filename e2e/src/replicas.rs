@@ -82,7 +82,7 @@ impl Replica {
 
     /// One of its pages, such as `/metrics`.
     pub fn get(&self, path: &str) -> Result<String> {
-        page(self.cluster.connect(self.address)?, path)
+        page(self.cluster.connect(self.address)?, path, &std::fs::read_to_string(self.cluster.scraper_token_file())?)
     }
 
     pub fn leads(&self) -> Result<bool> {
@@ -113,9 +113,9 @@ impl Replica {
 }
 
 /// The body of an HTTP page that answers with 200.
-pub fn page(mut stream: TcpStream, path: &str) -> Result<String> {
+pub fn page(mut stream: TcpStream, path: &str, token: &str) -> Result<String> {
     stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    stream.write_all(format!("GET {path} HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").as_bytes())?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
     ensure!(response.split(' ').nth(1) == Some("200"), "{response}");

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{Seek, Write};
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
@@ -14,11 +14,27 @@ pub fn tool(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
-fn search_path() -> OsString {
-    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+/// A path in the folder where the installers put what they fetch.
+pub fn installed(path: &str) -> PathBuf {
     let home = || PathBuf::from(variable("HOME").unwrap_or_default()).join(".cache");
-    let cache = variable("XDG_CACHE_HOME").map_or_else(home, PathBuf::from);
-    let installed = cache.join("gpu-assay/tools/bin").into_os_string();
+    variable("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("gpu-assay").join(path)
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+/// A program that is killed when this is dropped.
+pub struct Background(pub Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        drop((self.0.kill(), self.0.wait()));
+    }
+}
+
+fn search_path() -> OsString {
+    let installed = installed("tools/bin").into_os_string();
     [installed, variable("PATH").unwrap_or_default(), "/usr/sbin:/sbin".into()].join(OsStr::new(":"))
 }
 

@@ -8,8 +8,20 @@
 {{- with .ruleNamespace }}
 - --rule-namespace={{ . }}
 {{- end }}
-{{- if not (has "*" .allowedAlertLabels) }}
-- --allowed-alert-labels={{ join "," .allowedAlertLabels }}
+- {{ printf "--allowed-alert-labels=%s" (join "," .allowedAlertLabels) | quote }}
+- --max-rule-kib-per-namespace={{ int .maxRuleKiBPerNamespace }}
+{{- range .sharedSources }}
+{{- if and (ne .tenantLabel "namespace") (not .labels.namespace) }}
+{{- fail (printf "slo.sharedSources: %s needs labels.namespace, or any tenant's pod could write another's series" .name) }}
+{{- end }}
+{{- $labels := list }}
+{{- range $name, $value := .labels }}
+{{- $labels = append $labels (printf "%s=%s" $name $value) }}
+{{- end }}
+- {{ printf "--shared-source=%s:%s:%s" .name .tenantLabel (join "," $labels) | quote }}
+{{- end }}
+{{- range .maintenanceWindows }}
+- {{ printf "--maintenance-window=%s" (list .start .end (join "," .namespaces) | compact | join "/") | quote }}
 {{- end }}
 {{- with $.Values.runbookUrl }}
 - {{ printf "--runbook-url=%s" . | quote }}

@@ -43,6 +43,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --listen=0.0.0.0:8080
+            {{- if .Values.metrics.secure }}
+            - --metrics-secure
+            {{- end }}
             - --leader-elect
             - --lease-name={{ include "gpu-assay.name" . }}
             - --lease-seconds={{ int .Values.leaseSeconds }}

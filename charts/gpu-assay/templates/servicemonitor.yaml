@@ -16,4 +16,8 @@ spec:
       interval: {{ .Values.serviceMonitor.interval }}
       # The namespace label must say where a series was scraped: that is how rules tell the operator's from a tenant's.
       honorLabels: false
+      {{- if .Values.metrics.secure }}
+      authorization:
+        credentials: {name: {{ include "gpu-assay.name" . }}-scraper, key: token}
+      {{- end }}
 {{- end }}

@@ -20,6 +20,8 @@ pub(crate) fn policy() -> Value {
         "omitStages": ["RequestReceived"],
         "rules": [
             {"level": "None", "resources": [{"group": "coordination.k8s.io"}]},
+            // Reviews are questions, and store nothing.
+            {"level": "None", "resources": [{"group": "authentication.k8s.io"}, {"group": "authorization.k8s.io"}]},
             {"level": "Metadata", "users": [operator], "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
         ],
     })

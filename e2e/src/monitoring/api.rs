@@ -1,4 +1,4 @@
-//! The HTTP API of a Prometheus or an Alertmanager on loopback.
+//! The HTTP API of a Prometheus, an Alertmanager or the like, on loopback.
 
 use std::net::SocketAddr;
 
@@ -27,6 +27,11 @@ impl Api {
 
     pub async fn get(&self, path: &str, parameters: &[(&str, &str)]) -> Result<Value> {
         Ok(serde_json::from_str(&self.text(self.client.get(self.url(path)).query(parameters)).await?)?)
+    }
+
+    pub async fn post(&self, path: &str, body: &Value) -> Result<Value> {
+        let request = self.client.post(self.url(path)).header("Content-Type", "application/json");
+        Ok(serde_json::from_str(&self.text(request.body(body.to_string())).await?)?)
     }
 
     /// The values that an instant query gives now.

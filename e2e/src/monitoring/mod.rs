@@ -12,7 +12,12 @@ mod loader;
 mod serve;
 mod simulator;
 
-use std::{fs, net::SocketAddr, path::PathBuf, process::Stdio};
+use std::{
+    fs,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    process::Stdio,
+};
 
 use anyhow::{Context, Result, ensure};
 pub use api::Api;
@@ -50,6 +55,17 @@ impl Monitoring {
         };
         until(PATIENCE, "Prometheus and Alertmanager", both_answer).await?;
         Ok(monitoring)
+    }
+
+    /// Where its configuration, `prometheus.yml`, and its rules, `rules.json`, are.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Has Prometheus scrape `address` in the cluster's network, as a pod in `namespace`.
+    pub fn scrape(&self, namespace: &str, address: &str) -> Result<()> {
+        let target = json!([{"targets": [address], "labels": {"namespace": namespace, "pod": "real"}}]);
+        replace(self.folder.join(format!("targets-{namespace}.json")), &target).map(drop)
     }
 
     /// Has Prometheus scrape a simulated vLLM server in `namespace`, and one simulated GPU that it holds.

@@ -40,7 +40,7 @@ fn start_programs(cluster: &Cluster, folder: &Path) -> Result<[Child; 2]> {
     let prometheus_config = json!({
         "global": {"scrape_interval": "1s"},
         "rule_files": [loader::RULE_FILE],
-        "scrape_configs": [{"job_name": "pods", "file_sd_configs": [{"files": ["targets-*.json"]}]}],
+        "scrape_configs": [{"job_name": "pods", "file_sd_configs": [{"files": ["targets-*.json"]}], "authorization": {"credentials_file": cluster.scraper_token_file()}}],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
     });
     replace(folder.join("prometheus.yml"), &prometheus_config)?;

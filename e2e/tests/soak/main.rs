@@ -1,3 +1,4 @@
-//! The faults that take too long for `make test`. `make soak` runs them, with the quick ones.
+//! What takes too long for `make test`. `make soak` runs it, with the quick fault tests.
 
 mod faults;
+mod real;

@@ -4,29 +4,24 @@ use std::{
     fs::File,
     io::{BufWriter, Write},
     net::{Ipv4Addr, TcpListener},
-    process::{Child, Stdio},
+    process::Stdio,
     time::Duration,
 };
 
 use anyhow::{Context, Result, ensure};
-use assay_e2e::{Run, monitoring::Api, tool};
+use assay_e2e::{Background, Run, monitoring::Api, tool};
 use assay_rules::Rule;
 use tempfile::TempDir;
 
 /// Prometheus refuses a range query of more than 11,000.
 const POINTS_PER_QUERY: i64 = 10_000;
+const USUAL_LOOKBACK: &str = "5m";
+/// An import cannot mark where a series ends. With this, a raw series ends at the scrape that lacks it, as a real one does.
+const ONE_SCRAPE: &str = "29500ms";
 
 pub struct Database {
-    server: Option<(Server, Api)>,
+    server: Option<(Background, Api)>,
     folder: TempDir,
-}
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        drop((self.0.kill(), self.0.wait()));
-    }
 }
 
 pub struct Evaluation {
@@ -49,19 +44,20 @@ impl Database {
         self.server = None;
         let import = "tsdb create-blocks-from --quiet --max-block-duration=2000h openmetrics samples data";
         tool("promtool").args(import.split(' ')).current_dir(&self.folder).run()?;
-        self.start().await?;
+        self.start(USUAL_LOOKBACK).await?;
         Ok(written)
     }
 
-    async fn start(&mut self) -> Result<()> {
+    async fn start(&mut self, lookback: &str) -> Result<()> {
+        self.server = None;
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
         let flags = format!(
             "--config.file=/dev/null --storage.tsdb.path=data --storage.tsdb.retention.time=1y --query.timeout=10m \
-             --query.max-samples=500000000 --web.listen-address={address}"
+             --query.max-samples=500000000 --query.lookback-delta={lookback} --web.listen-address={address}"
         );
         let child =
             tool("prometheus").args(flags.split(' ')).current_dir(&self.folder).stderr(Stdio::null()).spawn()?;
-        let (server, api) = self.server.insert((Server(child), Api::new(address)?));
+        let (server, api) = self.server.insert((Background(child), Api::new(address)?));
         while !api.is_ready().await {
             ensure!(server.0.try_wait()?.is_none(), "Prometheus ended");
             tokio::time::sleep(Duration::from_millis(50)).await;
@@ -73,6 +69,9 @@ impl Database {
     pub async fn record(&mut self, name: &str, rule: &Rule, (start, end): (i64, i64), step: i64) -> Result<()> {
         let labels =
             rule.labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect::<Vec<String>>().join(",");
+        if rule.expr.contains(crate::traffic::REQUESTS) {
+            self.start(ONE_SCRAPE).await?;
+        }
         let mut lines = String::new();
         for from in (start..=end).step_by((step * POINTS_PER_QUERY).try_into()?) {
             let [from, to, step] = [from, end.min(from + step * (POINTS_PER_QUERY - 1)), step].map(|it| it.to_string());

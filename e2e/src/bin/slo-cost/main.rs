@@ -56,23 +56,30 @@ async fn main() -> Result<()> {
         "samples read a minute: {ours:.0}, against {baseline:.0} for raw windows: {:.1} times fewer",
         baseline / ours
     );
-    println!("{} of {} requests failed", truth.failed, truth.total);
+    println!("{} of {} requests failed or went unanswered", truth.failed, truth.total);
     println!(
         "budget left: {:.3}%, against a true {:.3}%: off by {:.3}% of it",
         left * 100.0,
         true_left * 100.0,
         error * 100.0
     );
-    ensure!(baseline / ours >= 50.0 && error <= 0.01, "the goal is 50 times fewer samples, and a budget within 1%");
+    ensure!(baseline / ours >= 100.0 && error <= 0.01, "the goal is 100 times fewer samples, and a budget within 1%");
     Ok(())
 }
 
 /// Gives every recording rule the history that later rules read: the whole window if they range over it.
 async fn record(database: &mut Database, groups: &[Group], end: i64) -> Result<()> {
-    for group in groups {
-        for (name, rule) in group.rules.iter().filter_map(|rule| Some((rule.record.as_ref()?, rule))) {
-            eprintln!("Recording {name}");
-            let start = if name.ends_with("5m") { end - WINDOW } else { end };
+    let rules = groups.iter().flat_map(|group| group.rules.iter().map(move |rule| (group, rule)));
+    let mut left: Vec<_> = rules.filter_map(|(group, rule)| Some((rule.record.as_deref()?, group, rule))).collect();
+    while !left.is_empty() {
+        let waits = |name: &str, expr: &str| left.iter().any(|(other, ..)| *other != name && expr.contains(other));
+        let next =
+            left.iter().position(|(name, _, rule)| !waits(name, &rule.expr)).context("the rules read each other")?;
+        let (name, group, rule) = left.remove(next);
+        eprintln!("Recording {name}");
+        let start = if name.ends_with("5m") || name.ends_with("bool") { end - WINDOW } else { end };
+        // One that holds its own last value gets the rest of its history in a second pass.
+        for _ in 0..=usize::from(name.ends_with("5m") && rule.expr.contains(name)) {
             database.record(name, rule, (start, end), interval(group)?).await?;
         }
     }

@@ -52,7 +52,7 @@ async fn a_pod_reaches_a_host_program_that_the_test_reaches_too() -> Result<()> 
     let mut httpd = httpd.args(["httpd", "-f", "-p", &inner.to_string(), "-h"]).arg(site.path()).spawn()?;
     let outer = test.cluster.forward(inner)?;
     let serves = || {
-        let page = page(TcpStream::connect(outer)?, "/")?;
+        let page = page(TcpStream::connect(outer)?, "/", "")?;
         ensure!(page.ends_with("served inside"), "{page}");
         Ok(())
     };

@@ -17,6 +17,12 @@ fn every_value_becomes_a_flag_that_the_operator_has() -> Result<()> {
     let pod = pod(json!({
         "ruleNamespace": "monitoring",
         "allowedAlertLabels": [],
+        "maxRuleKiBPerNamespace": 64,
+        "sharedSources": [{"name": "ingress", "tenantLabel": "tenant", "labels": {"namespace": "nginx", "job": "j"}}],
+        "maintenanceWindows": [
+            {"start": "2027-01-09T02:00:00Z", "end": "2027-01-09T04:00:00Z"},
+            {"start": "2027-02-09T02:00:00+01:00", "end": "2027-02-09T04:00:00Z", "namespaces": ["a", "b"]},
+        ],
         "gpuResourcePrefixes": ["amd.com/gpu"],
         "dcgm": {"honorLabels": true, "job": "dcgm"},
         "prometheus": {
@@ -30,6 +36,10 @@ fn every_value_becomes_a_flag_that_the_operator_has() -> Result<()> {
         "--rule-label=release=kps",
         "--rule-namespace=monitoring",
         "--allowed-alert-labels=",
+        "--max-rule-kib-per-namespace=64",
+        "--shared-source=ingress:tenant:job=j,namespace=nginx",
+        "--maintenance-window=2027-01-09T02:00:00Z/2027-01-09T04:00:00Z",
+        "--maintenance-window=2027-02-09T02:00:00+01:00/2027-02-09T04:00:00Z/a,b",
         "--runbook-url=https://example.com/runbooks",
         "--gpu-resource-prefix=amd.com/gpu",
         "--dcgm-tenant-label=namespace",

@@ -9,7 +9,7 @@ use super::{condition, dashboards::every_query_returns_data, manifest, status};
 
 const OBJECTIVES: &str = "
     {name: errors, target: 99.9, inferenceAvailability: {server: vLLM}},
-    {name: ttft, target: 99, inferenceLatency: {server: vLLM, threshold: 250ms}},
+    {name: ttft, target: 99, inferenceLatency: {server: vLLM, threshold: 250ms}, groupBy: {label: model_name}},
     {name: between, target: 99, inferenceLatency: {server: vLLM, threshold: 200ms}},
     {name: busy, target: 60, gpuUtilization: {}},
     {name: queue, target: 99.5, queueTime: {threshold: 5m}},
@@ -47,13 +47,17 @@ async fn the_status_has_the_figures(test: &Test) -> Result<()> {
     let objectives = test.eventually("every objective's state", async || {
         let objectives = status(test, "chat").await?.objectives;
         let states: Vec<State> = objectives.iter().map(|objective| objective.state).collect();
-        ensure!(states == [Missed, Met, Unresolved, Met, NoEvents, NoEvents, NoData], "{objectives:#?}");
+        ensure!(
+            states == [Missed, Provisional, Unresolved, Provisional, NoEvents, NoEvents, NoData],
+            "{objectives:#?}"
+        );
         ensure!(objectives[0].alerts == [AlertName::FastBurn], "{objectives:#?}");
         Ok(objectives)
     });
     let objectives = objectives.await?;
     let percent = |text: Option<&str>| anyhow::Ok(text.context("no figure")?.trim_end_matches('%').parse::<f64>()?);
     assert!((percent(objectives[1].budget_remaining.as_deref())? - 75.0).abs() < 10.0, "{objectives:#?}");
+    assert_eq!((&*objectives[1].groups[0].name, objectives[1].groups[0].state), ("llama", Provisional));
     assert!(objectives[2].message.as_deref().unwrap_or_default().contains("edges 0.1 and 0.25"), "{objectives:#?}");
     assert!(condition(test, "chat", "RetentionSufficient=False RetentionTooShort").await?.contains("for 10d"));
 

@@ -76,6 +76,7 @@ async fn a_refused_spec_says_why_keeps_the_earlier_rules_and_hides_no_other_obje
             "only its own namespace",
         ),
         (JOBS.replace("{}", "{}, alerting: {labels: {namespace: b}}"), "InvalidLabel", "\"namespace\" is reserved"),
+        (JOBS.replace("{}", "{}, alerting: {labels: {receiver: b}}"), "InvalidLabel", "allowed labels [team]"),
         ((0..4).map(wordy).collect::<Vec<_>>().join(","), "RuleTooLarge", "at most 512 KiB"),
     ] {
         test.apply(&manifest(&objectives))?;
@@ -91,6 +92,22 @@ async fn a_refused_spec_says_why_keeps_the_earlier_rules_and_hides_no_other_obje
         Ok(())
     })
     .await
+}
+
+#[tokio::test]
+async fn a_namespaces_rules_stay_under_its_cap_and_one_that_waits_gets_the_room_that_is_freed() -> Result<()> {
+    let test = Test::start(Needs::Api).await?;
+    let objective = |n| format!("{{name: o{n}, target: 99, inferenceLatency: {{server: vLLM, threshold: 250ms}}}}");
+    let large = manifest(&(0..12).map(objective).collect::<Vec<_>>().join(","));
+    let named = |name: &str| large.replace("name: chat", &format!("name: {name}"));
+    for name in ["first", "second"] {
+        test.apply(&named(name))?;
+        condition(&test, name, "Ready=True RuleApplied").await?;
+    }
+    test.apply(&named("third"))?;
+    assert!(condition(&test, "third", "Stalled=True LimitExceeded").await?.contains("limit of 512 KiB"));
+    test.kubectl(&["delete", "tenantslo", "first"])?;
+    condition(&test, "third", "Ready=True RuleApplied").await.map(drop)
 }
 
 #[tokio::test]

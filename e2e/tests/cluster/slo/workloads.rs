@@ -87,7 +87,7 @@ async fn a_retried_job_counts_once_as_good_and_a_failed_one_stays_counted_when_d
     tenant.reads(JOBS, "Complete", 1.0).await?;
     tenant.reads(JOBS, ".+", 1.0).await?;
     tenant.reads(WAITS, "Met", 1.0).await?;
-    tenant.state_is(State::Met).await?;
+    tenant.state_is(State::Provisional).await?;
 
     tenant.job("failed", node.name, 0, "exit 3")?;
     tenant.wait("failed", "condition=Failed")?;
@@ -129,7 +129,7 @@ async fn a_nodes_verdict_reaches_its_tenants_objective_the_platforms_alert_and_t
     let seen = async || tenant.monitoring.prometheus.query(&passed).await?.pop().context("no such series");
     test.eventually("the operator to know of the verdict", seen).await?;
     tenant.job("long", node.name, 0, "sleep 600")?;
-    tenant.state_is(State::Met).await?;
+    tenant.state_is(State::Provisional).await?;
     tenant.reads(SECONDS, "Failed|Stale|Untested", 0.0).await?;
     record_verdict(test, node.name, "Fail", "BudgetMissed")?;
     tenant.state_is(State::Missed).await?;
