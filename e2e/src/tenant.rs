@@ -28,7 +28,9 @@ impl Tenant {
     pub async fn start() -> Result<Self> {
         let neighbour = Test::start(Needs::WholeCluster).await?;
         let limits = json!({"memory": format!("{LIMIT_MIB}Mi")});
-        neighbour.cluster.install_chart(&json!({"replicas": 1, "resources": {"limits": limits}}))?;
+        // With the cap on rules out of the way, which would spare the operator the largest of them.
+        let slo = json!({"maxRuleKiBPerNamespace": 1 << 20});
+        neighbour.cluster.install_chart(&json!({"replicas": 1, "resources": {"limits": limits}, "slo": slo}))?;
         let own = neighbour.neighbour().await?;
         for role in ["edit", &format!("{RELEASE}-benchmarkrun-editor")] {
             own.kubectl(&["create", "rolebinding", role, "--clusterrole", role, "--user=tenant"])?;

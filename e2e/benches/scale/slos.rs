@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::figures::{Comparison, mebibytes};
 use crate::stage::{Stage, create, for_each, in_time};
 
-const SLOS_OF_A_TENANT: usize = 10;
+const SLOS_OF_A_TENANT: usize = 8;
 
 pub fn tenant(number: usize) -> String {
     format!("tenant-{number:03}")

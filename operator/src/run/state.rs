@@ -28,6 +28,8 @@ pub struct State {
     pub deleted: HashSet<String>,
     /// When a quota last refused a pod, and its words.
     pub over_quota: Option<(Timestamp, Text)>,
+    /// When an attempt last ended with its pod's deletion.
+    pub pod_left_at: Option<Timestamp>,
     pub peers: Peers,
     pub status_written: Option<Timestamp>,
     pub has_finished: bool,
@@ -155,6 +157,7 @@ impl State {
             Applied::Ended { record, deleted, most_cores } => {
                 unit.start_over();
                 unit.most_cores = most_cores.or(unit.most_cores);
+                self.pod_left_at = deleted.as_ref().map(|_| now).or(self.pod_left_at);
                 self.deleted.extend(deleted);
                 // With none of its own, the report may still hold an earlier attempt's evidence.
                 if record.evidence.is_some() {

@@ -13,12 +13,12 @@ mod status;
 mod sweep;
 mod workloads;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::anyhow;
 use assay_crds::{
     conditions::READY,
-    tenant_slo::{SloStatus, TenantSLO},
+    tenant_slo::{Reason, SloStatus, TenantSLO},
 };
 use assay_rules::{Identity, Refusal, Rendered};
 use futures::{Stream, StreamExt, future, stream};
@@ -28,12 +28,15 @@ use kube::runtime::{
     reflector::{ObjectRef, Store},
 };
 use live::Live;
-use room::Room;
+use room::{Reservation, Room};
 use rule::Rules;
 use status::Outcome;
 
 use crate::cache::Caches;
 use crate::runtime::{Error, Operator, drive, watch, write};
+
+/// A write that fails frees the room that it had reserved, and no rule changes to tell of it.
+const ROOM_RECHECK: Duration = Duration::from_mins(5);
 
 #[derive(clap::Args, Debug)]
 #[group(id = "slo")]
@@ -98,46 +101,38 @@ async fn reconcile(slo: Arc<TenantSLO>, context: Arc<Context>) -> Result<Action,
         Some(refusal) => Err(refusal),
         None => assay_rules::render(&slo, &context.settings, now),
     };
-    let outcome = match rendered {
-        Ok(rendered) => apply(&slo, rendered, &context).await?,
-        Err(refusal) => Err(refusal),
+    let mut retry = None;
+    let outcome = match rendered.and_then(|rendered| Ok((reserve(&slo, &rendered, &context)?, rendered))) {
+        Err(refusal) => Outcome::Refused { refusal, earlier: context.rules.of(&slo, &context.settings) },
+        Ok((_reservation, rendered)) => match context.rules.apply(rendered.rule).await {
+            Ok(rule) => Outcome::Applied { rule, objectives: rendered.objectives },
+            Err(error) => match rule::obstacle(&error) {
+                Some(obstacle) => {
+                    retry = Some(error);
+                    Outcome::Blocked(obstacle)
+                }
+                None => return Err(error),
+            },
+        },
     };
-    let refused = |refusal| (Outcome::Refused { refusal, earlier: context.rules.of(&slo, &context.settings) }, None);
-    let (outcome, retry) = outcome.unwrap_or_else(refused);
     let status = status::decide(&slo, &outcome, &context.live.latest(), now);
     if write::status(&context.operator.client, &*slo, slo.status.as_ref(), &status).await? {
         announce(&context.operator, &slo, &status).await;
         write::caught_up(&context.slos, &slo).await;
     }
-    retry.map_or(Ok(Action::await_change()), Err)
+    let lacks_room = matches!(&outcome, Outcome::Refused { refusal, .. } if refusal.reason == Reason::LimitExceeded);
+    retry.map_or(Ok(if lacks_room { Action::requeue(ROOM_RECHECK) } else { Action::await_change() }), Err)
 }
 
-/// Writes the rule if its namespace has room. With an obstacle comes the error to retry on.
-async fn apply(
-    slo: &TenantSLO,
-    rendered: Rendered,
-    context: &Context,
-) -> Result<Result<(Outcome, Option<Error>), Refusal>, Error> {
-    let claim = |identity: Identity| {
-        if !context.operator.trusted_namespaces.iter().any(|trusted| trusted == identity.namespace()) {
-            let stored = || context.rules.sizes(identity.namespace(), &context.settings);
-            context.room.claim(&identity, assay_rules::size(&rendered.rule.spec), stored)?;
-        }
-        Ok(identity)
-    };
-    let identity = match Identity::of(slo).and_then(claim) {
-        Ok(identity) => identity,
-        Err(refusal) => return Ok(Err(refusal)),
-    };
-    let applied = context.rules.apply(rendered.rule).await;
-    context.room.settle(&identity);
-    match applied {
-        Ok(rule) => Ok(Ok((Outcome::Applied { rule, objectives: rendered.objectives }, None))),
-        Err(error) => match rule::obstacle(&error) {
-            Some(obstacle) => Ok(Ok((Outcome::Blocked(obstacle), Some(error)))),
-            None => Err(error),
-        },
+/// Room for the rule. A trusted namespace needs none.
+fn reserve<'a>(slo: &TenantSLO, rendered: &Rendered, context: &'a Context) -> Result<Option<Reservation<'a>>, Refusal> {
+    let identity = Identity::of(slo)?;
+    let namespace = identity.namespace().to_owned();
+    if context.operator.trusted_namespaces.contains(&namespace) {
+        return Ok(None);
     }
+    let stored = || context.rules.sizes(&namespace, &context.settings);
+    context.room.claim(identity, assay_rules::size(&rendered.rule.spec), stored).map(Some)
 }
 
 /// The owner of each rule that changes, and the TenantSLOs that this makes room for.

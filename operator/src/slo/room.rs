@@ -26,6 +26,18 @@ struct Claims {
     refused: Sizes,
 }
 
+/// Lasts until the rule is stored, or its write has failed or was given up.
+pub struct Reservation<'a> {
+    room: &'a Room,
+    slo: Identity,
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        self.room.change(self.slo.namespace(), |claims| claims.granted.remove(self.slo.name()));
+    }
+}
+
 impl Claims {
     fn taken_by_others(&self, name: &str, stored: &Sizes) -> usize {
         let unstored =
@@ -41,9 +53,14 @@ impl Room {
         Self { limit, namespaces: Mutex::default() }
     }
 
-    /// Reserves `bytes` until [`Self::settle`]. `stored` gives the rules that the namespace has, and is called under the
-    /// lock, so that no rule is missed between its write and its settling.
-    pub fn claim(&self, slo: &Identity, bytes: usize, stored: impl FnOnce() -> Sizes) -> Result<(), Refusal> {
+    /// Reserves `bytes`. `stored` gives the rules that the namespace has, and is called under the lock, so that no rule
+    /// is missed between its write and the end of its reservation.
+    pub fn claim(
+        &self,
+        slo: Identity,
+        bytes: usize,
+        stored: impl FnOnce() -> Sizes,
+    ) -> Result<Reservation<'_>, Refusal> {
         let mut namespaces = self.namespaces();
         let claims = namespaces.entry(slo.namespace().to_owned()).or_default();
         let stored = stored();
@@ -51,7 +68,7 @@ impl Room {
         if others + bytes <= self.limit || stored.get(slo.name()).is_some_and(|own| bytes <= *own) {
             claims.refused.remove(slo.name());
             claims.granted.insert(slo.name().to_owned(), bytes);
-            return Ok(());
+            return Ok(Reservation { room: self, slo });
         }
         claims.refused.insert(slo.name().to_owned(), bytes);
         let cause = format!(
@@ -61,11 +78,6 @@ impl Room {
             self.limit / 1024
         );
         Err(Refusal::new(Reason::LimitExceeded, "spec", cause))
-    }
-
-    /// Ends a reservation: the rule is stored now, or could not be written.
-    pub fn settle(&self, slo: &Identity) {
-        self.change(slo.namespace(), |claims| claims.granted.remove(slo.name()));
     }
 
     /// The refused TenantSLOs of a namespace that would fit now. Those that no longer exist are forgotten.
@@ -115,11 +127,11 @@ mod tests {
     #[test]
     fn two_that_are_written_at_once_do_not_share_the_same_room() {
         let room = Room::new(100);
-        assert!(room.claim(&slo("x"), 60, stored(&[])).is_ok());
-        assert!(room.claim(&slo("y"), 60, stored(&[])).is_err());
-        assert!(room.claim(&Identity::new("b", "y").unwrap(), 60, stored(&[])).is_ok());
-        assert!(room.claim(&slo("z"), 40, stored(&[("x", 60)])).is_ok());
-        room.settle(&slo("x"));
+        let writing = room.claim(slo("x"), 60, stored(&[])).unwrap();
+        assert!(room.claim(slo("y"), 60, stored(&[])).is_err());
+        assert!(room.claim(Identity::new("b", "y").unwrap(), 60, stored(&[])).is_ok());
+        assert!(room.claim(slo("z"), 40, stored(&[("x", 60)])).is_ok());
+        drop(writing);
         assert!(room.fitting("a", stored(&[("x", 60)]), |_| true).is_empty());
         assert_eq!(room.fitting("a", stored(&[]), |_| true), ["y"]);
         assert!(room.fitting("a", stored(&[]), |_| false).is_empty());
@@ -127,7 +139,7 @@ mod tests {
 
     #[test]
     fn past_the_limit_a_stored_rule_may_stay_or_shrink_but_not_grow() {
-        let claim = |bytes| Room::new(100).claim(&slo("x"), bytes, stored(&[("x", 60), ("y", 60)])).is_ok();
+        let claim = |bytes| Room::new(100).claim(slo("x"), bytes, stored(&[("x", 60), ("y", 60)])).is_ok();
         assert_eq!([50, 60, 61].map(claim), [true, true, false]);
     }
 }

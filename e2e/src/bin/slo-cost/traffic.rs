@@ -40,11 +40,12 @@ pub fn write(file: &mut dyn Write, start: i64, window_start: i64, end: i64) -> R
             if (age - pod) % (7 * DAY) == pod * 8 * 3600 {
                 counter = 0;
             }
-            fraction += requests_per_scrape(age) * if failing { failure_share(pod, age) } else { 0.25 };
+            fraction += requests_per_scrape(age) * if failing { failure_share(pod, age) } else { 1.0 / 3.0 };
             let new = fraction as u64;
             (counter, fraction) = (counter + new, fraction.fract());
             let is_down = OUTAGE.contains(&age);
-            if time > window_start {
+            // A client's mistake is no event.
+            if time > window_start && status != "4xx" {
                 truth.total += new;
                 truth.failed += if failing || is_down { new } else { 0 };
             }

@@ -68,7 +68,7 @@ async fn metrics_are_served_to_the_service_monitor_and_to_no_tenant() -> Result<
         read(str::from_utf8(&token.0)?)
     });
     let served = served.await;
-    test.kubectl_on(&["delete"], &identity)?;
+    test.kubectl_on(&["delete", "--ignore-not-found"], &identity)?;
     assert!(served?.contains("gpuassay_leader"));
     Ok(())
 }

@@ -43,7 +43,7 @@ async fn render_prints_what_the_operator_applies_and_kubectl_reads_it_back_uncha
     let awkward =
         json!({"on": "no", "y": "1e3", "octal": "012", "time": "12:30", "text": " a: b # c\n\t{{ é }}\u{85} "});
     let objectives = format!(
-        "{{name: 'no', target: 99.9, inferenceLatency: {{server: vLLM, threshold: 200ms}}, alerting: {{labels: {}}}}}",
+        "{{name: 'no', target: 99.9, inferenceLatency: {{server: vLLM, threshold: 200ms}}, alerting: {{annotations: {}}}}}",
         awkward.to_string().replace('\u{85}', "\\N")
     );
     test.apply(&manifest(&objectives))?;

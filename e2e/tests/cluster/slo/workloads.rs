@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use assay_crds::tenant_slo::State;
 use assay_e2e::objects::{job, pod};
 use assay_e2e::runs::{run_to_end, short};
-use assay_e2e::{Monitoring, Needs, OPERATOR_NAMESPACE, Test};
+use assay_e2e::{Monitoring, Needs, OPERATOR_NAMESPACE, Run, Test};
 use serde_json::json;
 
 use super::{alerts, dashboards::every_query_returns_data, manifest, status};
@@ -109,7 +109,10 @@ fn record_verdict(test: &Test, node: &str, verdict: &str, reason: &str) -> Resul
         "latest": {"namespace": test.namespace, "run": "r", "report": "r", "at": jiff::Timestamp::now()},
         "figures": [{"benchmark": "gemm", "metric": metric, "min": 1, "median": 2, "max": 3, "judged": true}],
     });
-    test.cluster.apply(&record.to_string())
+    test.cluster
+        .command("kubectl")
+        .args(["apply", "--server-side", "--force-conflicts", "-f=-"])
+        .run_with(&record.to_string())
 }
 
 #[tokio::test]

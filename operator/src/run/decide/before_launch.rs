@@ -17,13 +17,15 @@ use crate::{
     placement::obstacle::{self, Obstacle},
     run::{
         observe::{Observed, Unit},
-        state::RefusedPod,
+        state::{RefusedPod, State},
     },
     runtime::after,
 };
 
 /// How long launches rest once a quota is full.
 const QUOTA_PAUSE: Duration = Duration::from_secs(3);
+/// A quota's controller counts a pod until it has seen it go.
+const QUOTA_LAG: Duration = Duration::from_secs(30);
 const NAME_PAUSE: Duration = Duration::from_secs(1);
 /// A pod on a dead node never goes, so there is no use in waiting for its share of a quota.
 const OVERDUE: Duration = Duration::from_secs(30);
@@ -70,8 +72,9 @@ pub fn replaced() -> Outcome {
 }
 
 /// A quota that the run's own pods fill only slows the run. One that has room for none of them is a fault.
-pub fn has_pods(observed: &Observed, now: Timestamp) -> bool {
-    observed.units.iter().any(|unit| unit.open_attempt().is_some())
+pub fn has_pods(observed: &Observed, state: &State, now: Timestamp) -> bool {
+    state.pod_left_at.is_some_and(|left| now < after(left, QUOTA_LAG))
+        || observed.units.iter().any(|unit| unit.open_attempt().is_some())
         || observed.strays.iter().any(|pod| pod.gone_by.is_none_or(|due| now < after(due, OVERDUE)))
 }
 

@@ -83,7 +83,7 @@ pub fn decide(
         rank: Rank::of(run, settings),
         storage: Storage::of(units),
         stop: stop::of_run(run, settings, now).or_else(|| stop::early(units)),
-        has_pods: before_launch::has_pods(observed, now),
+        has_pods: before_launch::has_pods(observed, state, now),
         can_write: state.units.values().all(|unit| unit.failure.as_ref().is_none_or(|failure| failure.has_recovered)),
         now,
     };

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
+    attempt::launch::Refusal,
     cache::{AgentPod, FinishedStep, NodeView, PodState},
-    run::state::{Failure, UnitState},
+    run::state::{Applied, Failure, RefusedPod, UnitState},
     testing::{at, concluded, node, report, run},
 };
 
@@ -84,6 +85,30 @@ fn nodes_take_turns_and_keep_them_between_attempts() {
     retrying["outcome"] = Value::Null;
     let records = [concluded("Pass", "Passed"), json!({}), retrying, json!({})];
     assert_eq!(each(json!({"nodes": {"maxConcurrent": "50%"}}), &records, 600), ["Done", "Launch", "Launch", "Queued"]);
+}
+
+#[test]
+fn a_quota_that_still_counts_a_pod_that_has_left_is_waited_for() {
+    let refused_at = |second| {
+        let unit = Unit::with("n", json!({}));
+        let attempt = with_pod(PodState::Succeeded).attempts()[0].clone();
+        let refusal = Refusal::OverQuota;
+        let refused = RefusedPod {
+            attempt,
+            refusal,
+            message: "exceeded quota".into(),
+            beside_own_pods: false,
+            other: None,
+            at: at(second),
+        };
+        let spec = run(json!({})).spec;
+        let mut state = State::default();
+        let ended = Applied::Ended { record: Box::default(), deleted: Some("u".into()), most_cores: None };
+        state.note(&spec, "other".into(), ended, at(0));
+        state.note(&spec, "n".into(), Applied::Refused(Box::new(refused)), at(second));
+        in_short(&decided(&json!({}), &[unit], &state, second).next[0])
+    };
+    assert_eq!([refused_at(1), refused_at(30)], ["Queued until 4", "Reject"]);
 }
 
 #[test]
