@@ -18,15 +18,20 @@ const LEAST_OBSERVED: Duration = Duration::from_hours(12);
 /// From this coverage on, the observed part stands for the window.
 const REPRESENTATIVE: f64 = 0.1;
 
-pub(crate) fn exhausted(rules: &mut Builder, events: &Events) {
-    let (left, coverage) = (rules.latest(BUDGET_REMAINING), rules.latest(COVERAGE));
-    let long_enough = coverage.clone().at_least(tidy(LEAST_OBSERVED.div_duration_f64(rules.window())));
+pub(crate) fn exhausted(rules: &mut Builder) {
+    let left = rules.latest(BUDGET_REMAINING);
+    let coverage = rules.latest(COVERAGE);
+    let least = tidy(LEAST_OBSERVED.div_duration_f64(rules.window()));
+    let mut expr = left.clone().at_most(0.0).and(coverage.clone().at_least(least));
     // A short retention never gets far into a long window, but what it holds can spend the whole window's budget.
-    let spent_regardless = ((number(1.0) - left.clone()) * coverage.clone()).at_least(1.0);
+    if least < REPRESENTATIVE {
+        let spent_regardless = ((number(1.0) - left) * coverage.clone()).at_least(1.0);
+        expr = expr.and(coverage.at_least(REPRESENTATIVE).or(spent_regardless));
+    }
     let alert = Alert {
         name: AlertName::BudgetExhausted,
         severity: Severity::Warning,
-        expr: left.at_most(0.0).and(long_enough).and(coverage.at_least(REPRESENTATIVE).or(spent_regardless)),
+        expr,
         hold: None,
         summary: format!(
             "{}: the error budget of the {}% target over {} is spent ({{{{ $value | humanizePercentage }}}} left)",
@@ -34,10 +39,7 @@ pub(crate) fn exhausted(rules: &mut Builder, events: &Events) {
             rules.objective.target,
             duration(rules.window()),
         ),
-        description: format!(
-            "This clears as the bad events leave the window. If they are still coming: {}",
-            events.look_at
-        ),
+        description: "This clears as the bad events leave the window.".into(),
     };
     rules.alert(Pace::Long, alert);
 }
@@ -57,7 +59,7 @@ pub(crate) fn percentile_breach(rules: &mut Builder, events: &Events) {
             rules.title(),
             events.bad_are
         ),
-        description: format!("Over 5% have missed the threshold for 10 minutes. {}", events.look_at),
+        description: "Over 5% have missed the threshold for 10 minutes.".into(),
     };
     rules.alert(Pace::Fast, alert);
 }

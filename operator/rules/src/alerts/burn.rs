@@ -112,13 +112,18 @@ fn burning(rules: &Builder, pair: &Pair) -> Expr {
 }
 
 fn alert(rules: &Builder, events: &Events, severity: BurnSeverity, expr: Expr) -> Alert {
-    let (name, severity, outlook) = match severity {
-        BurnSeverity::Critical => (AlertName::FastBurn, Severity::Critical, "This is happening now."),
+    // Every byte is repeated for each objective, so only a page carries its own advice. The runbook has it too.
+    let (name, severity, description) = match severity {
+        BurnSeverity::Critical => {
+            (AlertName::FastBurn, Severity::Critical, format!("This is happening now. {}", events.look_at))
+        }
         BurnSeverity::Warning => {
-            (AlertName::SlowBurn, Severity::Warning, "If this goes on, the objective will be missed.")
+            (AlertName::SlowBurn, Severity::Warning, "If this goes on, the objective will be missed.".into())
         }
     };
-    let (title, target, bad) = (rules.title(), rules.objective.target, &events.bad_are);
+    let title = rules.title();
+    let target = rules.objective.target;
+    let bad = &events.bad_are;
     Alert {
         name,
         severity,
@@ -127,6 +132,6 @@ fn alert(rules: &Builder, events: &Events, severity: BurnSeverity, expr: Expr) -
         summary: format!(
             r#"{title}: {bad} at {{{{ $value | printf "%.1f" }}}} times the rate that the {target}% target allows"#
         ),
-        description: format!("{outlook} {}", events.look_at),
+        description,
     }
 }

@@ -66,7 +66,7 @@ impl Events {
         );
         window::record(rules, BAD_EVENTS, EVENTS);
         alerts::burn::add(rules, self);
-        alerts::budget::exhausted(rules, self);
+        alerts::budget::exhausted(rules);
         alerts::no_data(rules, &self.source_hint);
 
         // A rate outlives its series by five minutes. Series that are scraped too rarely give no rate, and nor does a

@@ -26,7 +26,7 @@ pub(super) fn admit(rules: &mut Builder, present: Expr) {
     }
     // Membership now as well as figures, or a lowered cap would pick among the earlier members anew at each evaluation.
     let has_figures = measured.over("last_over_time", PLACE_KEPT).group().by(&[GROUP]);
-    let seniority = (has_figures.clone().and(rules.latest(MEMBER)) * f64::INFINITY).or(has_figures * 1e300);
+    let seniority = (has_figures.clone().and(rules.latest(MEMBER)) * f64::INFINITY).or(has_figures * 1e18);
     rules.record(Pace::Fast, MEMBER, seniority.or(candidates.clone()).top(grouping.max_groups).group().by(&[GROUP]));
 
     let left_out = candidates.unless(rules.latest(MEMBER));

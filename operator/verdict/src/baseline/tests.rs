@@ -226,11 +226,14 @@ fn a_link_that_has_become_less_fails_whatever_else_changed() {
     expect(&since_twelve(another_card), NoVerdict, Reason::UnfairBaseline, "GPU 1 (GPU-c) has replaced GPU 1 (GPU-b)");
 }
 
+/// A share of the first speed, and what else has changed.
+type Night = (f64, fn(&mut Value));
+
 /// Each night's outcome under a schedule's baseline. A night that passes is the next one's baseline.
-fn nights(nights: &[(f64, fn(&mut Value))]) -> Vec<Outcome> {
+fn nights(nights: &[Night]) -> Vec<Outcome> {
     let baseline = serde_json::from_value(json!({"schedule": "nightly"})).unwrap();
     let mut before = evidence(|_| ());
-    let night = |(share, change): &(f64, fn(&mut Value))| {
+    let night = |(share, change): &Night| {
         let mut now = evidence(|report| {
             for (gpu, speed) in [700.0, 600.0].into_iter().enumerate() {
                 let samples = [-1.0, 0.0, 1.0].map(|noise| share * speed + noise);

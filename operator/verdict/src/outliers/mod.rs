@@ -49,7 +49,13 @@ struct Node {
     needs_limit: Box<[Label]>,
     pairs: pairs::BestPairs,
     /// What would explain it if a benchmark were slow on a GPU. A healthy node has few.
-    causes: Box<[(Label, Option<u16>, Box<str>)]>,
+    causes: Box<[Cause]>,
+}
+
+struct Cause {
+    benchmark: Label,
+    gpu: Option<u16>,
+    text: Box<str>,
 }
 
 impl Node {
@@ -59,7 +65,7 @@ impl Node {
     }
 
     fn cause(&self, benchmark: &Label, gpu: Option<u16>) -> Option<&str> {
-        self.causes.iter().find(|(name, own, _)| name == benchmark && *own == gpu).map(|(.., cause)| &**cause)
+        self.causes.iter().find(|cause| cause.benchmark == *benchmark && cause.gpu == gpu).map(|cause| &*cause.text)
     }
 }
 
@@ -99,14 +105,14 @@ impl PeerGroups {
     }
 }
 
-fn causes(result: &ValidResult<'_>) -> Vec<(Label, Option<u16>, Box<str>)> {
+fn causes(result: &ValidResult<'_>) -> Vec<Cause> {
     let name = result.benchmark.name.as_str();
     let mut first_of_each_gpu = BTreeMap::new();
     for series in result.series {
         first_of_each_gpu.entry(series.dimensions.gpu).or_insert(&series.dimensions);
     }
     let each = first_of_each_gpu.into_iter().filter_map(|(gpu, dimensions)| {
-        Some((name.into(), gpu, diagnosis::cause(result.report, name, dimensions)?.into()))
+        Some(Cause { benchmark: name.into(), gpu, text: diagnosis::cause(result.report, name, dimensions)?.into() })
     });
     each.collect()
 }
