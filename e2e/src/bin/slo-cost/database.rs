@@ -1,6 +1,7 @@
 //! A Prometheus on loopback whose past is written with promtool.
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{BufWriter, Write},
     net::{Ipv4Addr, TcpListener},
@@ -10,7 +11,6 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use assay_e2e::{Background, Run, monitoring::Api, tool};
-use assay_rules::Rule;
 use tempfile::TempDir;
 
 /// Prometheus refuses a range query of more than 11,000.
@@ -18,6 +18,8 @@ const POINTS_PER_QUERY: i64 = 10_000;
 const USUAL_LOOKBACK: &str = "5m";
 /// An import cannot mark where a series ends. With this, a raw series ends at the scrape that lacks it, as a real one does.
 const ONE_SCRAPE: &str = "29500ms";
+
+pub type Labels = BTreeMap<String, String>;
 
 pub struct Database {
     server: Option<(Background, Api)>,
@@ -66,22 +68,36 @@ impl Database {
     }
 
     /// Writes what `rule` would have recorded every `step` seconds from `start` to `end`.
-    pub async fn record(&mut self, name: &str, rule: &Rule, (start, end): (i64, i64), step: i64) -> Result<()> {
-        let labels =
-            rule.labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect::<Vec<String>>().join(",");
-        if rule.expr.contains(crate::traffic::REQUESTS) {
+    /// It is written once for each of `labels`.
+    pub async fn record(
+        &mut self,
+        name: &str,
+        expr: &str,
+        labels: &[Labels],
+        (start, end): (i64, i64),
+        step: i64,
+    ) -> Result<()> {
+        if expr.contains(crate::traffic::REQUESTS) {
             self.start(ONE_SCRAPE).await?;
         }
-        let mut lines = String::new();
+        let mut samples = Vec::new();
         for from in (start..=end).step_by((step * POINTS_PER_QUERY).try_into()?) {
             let [from, to, step] = [from, end.min(from + step * (POINTS_PER_QUERY - 1)), step].map(|it| it.to_string());
-            let range = [("query", rule.expr.as_str()), ("start", &from), ("end", &to), ("step", &step)];
+            let range = [("query", expr), ("start", &from), ("end", &to), ("step", &step)];
             let answer = self.api()?.get("/api/v1/query_range", &range).await?;
             for point in answer["data"]["result"][0]["values"].as_array().with_context(|| format!("{name} is empty"))? {
-                lines += &format!("{name}{{{labels}}} {} {}\n", point[1].as_str().unwrap_or_default(), point[0]);
+                samples.push(format!("{} {}", point[1].as_str().unwrap_or_default(), point[0]));
             }
         }
-        self.import(|file| Ok(file.write_all(lines.as_bytes())?)).await
+        let write = |file: &mut dyn Write| {
+            for labels in labels {
+                let labels: Vec<String> = labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect();
+                let series = format!("{name}{{{}}}", labels.join(","));
+                samples.iter().try_for_each(|sample| writeln!(file, "{series} {sample}"))?;
+            }
+            Ok(())
+        };
+        self.import(write).await
     }
 
     pub async fn instant(&self, query: &str, time: i64) -> Result<Evaluation> {

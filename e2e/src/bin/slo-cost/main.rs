@@ -9,14 +9,19 @@ mod traffic;
 use anyhow::{Context, Result, ensure};
 use assay_crds::{validate, yaml};
 use assay_rules::{Group, series};
-use database::Database;
+use database::{Database, Labels};
 use jiff::Timestamp;
 
 const SLO: &str = "
 apiVersion: gpuassay.dev/v1alpha1
 kind: TenantSLO
 metadata: {name: chat, namespace: tenant}
-spec: {objectives: [{name: errors, target: 99.9, window: 30d, inferenceAvailability: {server: vLLM}}]}";
+spec:
+  objectives:
+    - {name: errors, target: 99.9, window: 30d, inferenceAvailability: {server: vLLM}}
+    - {name: grouped, target: 99.9, window: 30d, inferenceAvailability: {server: vLLM}, groupBy: {label: handler}}";
+/// The grouped objective is there for its cost, so each of these gets a copy of the other's history.
+const HANDLERS: [&str; 3] = ["/v1/chat/completions", "/v1/completions", "/v1/embeddings"];
 const BUDGET: f64 = 0.001;
 const WINDOW: i64 = 30 * 86_400;
 /// The baseline's windows: those of the four burn rates. Sloth takes its 30-day ratio from a recorded series.
@@ -33,14 +38,13 @@ async fn main() -> Result<()> {
     eprintln!("Writing 30 days of {} series", traffic::SERIES);
     let mut database = Database::new()?;
     let truth = database.import(|file| traffic::write(file, end - WINDOW - LEAD_IN, end - WINDOW, end)).await?;
-    record(&mut database, &groups, end).await?;
+    let (plain, grouped) = groups.split_at(groups.len() / 2);
+    record(&mut database, plain, end).await?;
+    let members = copies(&plain[0].rules[0].labels);
+    database.record("tenant_slo:group:info", "vector(1)", &members, (end, end), 30).await?;
 
-    let mut ours = 0.0;
-    for group in &groups {
-        for rule in &group.rules {
-            ours += database.instant(&rule.expr, end).await?.samples_read * 60.0 / interval(group)? as f64;
-        }
-    }
+    let ours = samples_a_minute(&database, plain, end).await?;
+    let by_group = samples_a_minute(&database, grouped, end).await?;
     let mut baseline = 0.0;
     for window in RAW_WINDOWS {
         let rate =
@@ -48,7 +52,8 @@ async fn main() -> Result<()> {
         baseline +=
             database.instant(&format!("{} / {}", rate(r#",status="5xx""#), rate("")), end).await?.samples_read * 2.0;
     }
-    let left = database.instant(series::BUDGET_REMAINING, end).await?.value.context("the rules gave no budget")?;
+    let budget = format!("{}{{objective='errors'}}", series::BUDGET_REMAINING);
+    let left = database.instant(&budget, end).await?.value.context("the rules gave no budget")?;
     let true_left = 1.0 - truth.failed as f64 / truth.total as f64 / BUDGET;
     let error = ((left - true_left) / true_left.min(1.0 - true_left)).abs();
 
@@ -56,6 +61,7 @@ async fn main() -> Result<()> {
         "samples read a minute: {ours:.0}, against {baseline:.0} for raw windows: {:.1} times fewer",
         baseline / ours
     );
+    println!("in {} groups: {by_group:.0}, {:.2} times as many", HANDLERS.len(), by_group / ours);
     println!("{} of {} requests failed or went unanswered", truth.failed, truth.total);
     println!(
         "budget left: {:.3}%, against a true {:.3}%: off by {:.3}% of it",
@@ -64,7 +70,26 @@ async fn main() -> Result<()> {
         error * 100.0
     );
     ensure!(baseline / ours >= 100.0 && error <= 0.01, "the goal is 100 times fewer samples, and a budget within 1%");
+    ensure!(by_group / ours <= HANDLERS.len() as f64, "groups may cost no more than in proportion to their number");
     Ok(())
+}
+
+async fn samples_a_minute(database: &Database, groups: &[Group], end: i64) -> Result<f64> {
+    let mut samples = 0.0;
+    for group in groups {
+        for rule in &group.rules {
+            samples += database.instant(&rule.expr, end).await?.samples_read * 60.0 / interval(group)? as f64;
+        }
+    }
+    Ok(samples)
+}
+
+/// The labels of the same series in each group of the grouped objective.
+fn copies(labels: &Labels) -> [Labels; 3] {
+    HANDLERS.map(|handler| {
+        let own = [(series::OBJECTIVE, "grouped"), (series::GROUP, handler)];
+        labels.clone().into_iter().chain(own.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect()
+    })
 }
 
 /// Gives every recording rule the history that later rules read: the whole window if they range over it.
@@ -80,7 +105,8 @@ async fn record(database: &mut Database, groups: &[Group], end: i64) -> Result<(
         let start = if name.ends_with("5m") || name.ends_with("bool") { end - WINDOW } else { end };
         // One that holds its own last value gets the rest of its history in a second pass.
         for _ in 0..=usize::from(name.ends_with("5m") && rule.expr.contains(name)) {
-            database.record(name, rule, (start, end), interval(group)?).await?;
+            let labels = [&[rule.labels.clone()][..], &copies(&rule.labels)].concat();
+            database.record(name, &rule.expr, &labels, (start, end), interval(group)?).await?;
         }
     }
     Ok(())

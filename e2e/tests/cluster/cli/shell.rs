@@ -65,7 +65,8 @@ impl<'a> Shell<'a> {
     /// Starts a run, interrupts it once it shows progress, and gives all that it said.
     pub fn interrupt(&self, line: &str, signal: Signal) -> Result<String> {
         let mut child = self.kubectl(line).stderr(Stdio::piped()).spawn()?;
-        let (mut stderr, mut said) = (BufReader::new(child.stderr.take().context("no stderr")?), String::new());
+        let mut stderr = BufReader::new(child.stderr.take().context("no stderr")?);
+        let mut said = String::new();
         while !said.contains("nodes done") && stderr.read_line(&mut said)? > 0 {}
         kill(Pid::from_raw(child.id().cast_signed()), signal)?;
         stderr.read_to_string(&mut said)?;
