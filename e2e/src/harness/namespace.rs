@@ -49,7 +49,9 @@ pub(super) async fn delete(client: &Client, name: &str) -> Result<()> {
     ignore_absent(Api::<Namespace>::all(client.clone()).delete(name, &params).await)?;
     let runs = ApiResource::from_gvk(&GroupVersionKind::gvk("gpuassay.dev", "v1alpha1", "BenchmarkRun"));
     let runs = Api::<DynamicObject>::namespaced_with(client.clone(), name, &runs);
-    ignore_absent(runs.delete_collection(&params, &everything).await)?;
+    // The answer lists them, and a test's may be nested too deeply to decode.
+    let all_runs = kube::core::Request::new(runs.resource_url()).delete_collection(&params, &everything)?;
+    ignore_absent(client.request_text(all_runs).await)?;
 
     // With no grace at all, a pod would leave the API while the kubelet still counts its GPUs as taken.
     let (pods, params) = (Api::<Pod>::namespaced(client.clone(), name), params.grace_period(1));

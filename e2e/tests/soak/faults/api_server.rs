@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use assay_e2e::faults::*;
 use assay_e2e::runs::{on, resting, running_pod};
 use assay_e2e::{Needs, Test};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::DeleteParams;
@@ -24,11 +25,19 @@ async fn settle(test: &Test, ledger: &Ledger<'_>, tally: &mut Tally) -> Result<(
     tally.settle().await
 }
 
-/// How often the watches of pods and of runs have expired. One may do so just after the CRDs are installed.
-fn expiries(test: &Test) -> [usize; 2] {
-    let log = test.cluster.operator_log(1000);
-    let expired = log.lines().filter(|line| line.contains("too old resource version"));
-    [r#""pods""#, r#""benchmarkruns""#].map(|resource| expired.clone().filter(|line| line.contains(resource)).count())
+/// Waits until the watches of pods and of runs have both expired since then. Each may be in its backoff for a while.
+async fn both_have_expired(test: &Test, since: Timestamp) -> Result<()> {
+    let is_since = |line: &&str| line.split('"').nth(3).and_then(|time| time.parse().ok()) > Some(since);
+    test.eventually("the watches to expire", async || {
+        let log = test.cluster.operator_log(5000);
+        let faults: Vec<&str> = log.lines().filter(|line| line.contains("cannot watch")).filter(is_since).collect();
+        for resource in [r#""pods""#, r#""benchmarkruns""#] {
+            let has_expired = |line: &&str| line.contains(resource) && line.contains("too old resource version");
+            ensure!(faults.iter().any(has_expired), "{faults:#?}");
+        }
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]
@@ -42,7 +51,7 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
     let robbed = running_pod(&test).await?;
     ledger.start("kept", Expected::Pass, on(test.nodes[1].name, json!({}))).await?;
 
-    let before = expiries(&test);
+    let before = Timestamp::now();
     // Frozen, the leader reads none of this. The standby is frozen so that the leader has to catch up itself.
     let (frozen_standby, frozen_leader) = (Frozen::new(&standby)?, Frozen::new(&leader)?);
     drop(test.cluster.outage("kube-apiserver")?);
@@ -54,9 +63,7 @@ async fn what_happens_while_a_watch_expires_with_the_api_server_is_caught_up_on(
     drop(frozen_standby);
 
     settle(&test, &ledger, &mut tally).await?;
-    let after = expiries(&test);
-    assert!(after[0] > before[0] && after[1] > before[1], "expiries went from {before:?} to {after:?}");
-    Ok(())
+    both_have_expired(&test, before).await
 }
 
 #[tokio::test]
