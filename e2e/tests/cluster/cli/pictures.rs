@@ -9,24 +9,25 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use assay_e2e::{Run, binary, tool, verdicts};
+use assay_e2e::{Run, binary, tenant::with_deep_fields, tool, verdicts};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 const NODES: usize = 1000;
 
-/// An API server on loopback that has the nodes, their records and no pod. Gives a kubeconfig for it.
+/// An API server on loopback that has the nodes, their records and one awkward pod. Gives a kubeconfig for it.
 fn serve() -> Result<String> {
     let name = |number| format!("h100-{number:04}");
     let now = Timestamp::now();
     let mut records: Vec<Value> = (0..NODES).map(|number| verdicts::record(number, &name(number), "u", now)).collect();
     records[7]["history"]["events"][0]["message"] = json!("<img src=x> is text");
     let node = |number| json!({"metadata": {"name": name(number), "uid": "u"}, "status": {"capacity": {"nvidia.com/gpu": "8"}}});
+    let pod = json!({"metadata": {"namespace": "team", "name": "nested"}, "spec": {"nodeName": name(7)}});
     let answers = [
         ("/nodeverdicts/h100-0007", records[7].to_string()),
         ("/nodeverdicts", json!({"items": records}).to_string()),
         ("/nodes", json!({"items": (0..NODES + 3).map(node).collect::<Value>()}).to_string()),
-        ("/pods", json!({"items": []}).to_string()),
+        ("/pods", json!({"items": [with_deep_fields(pod)]}).to_string()),
     ];
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let server = format!("http://{}", listener.local_addr()?);
@@ -94,10 +95,12 @@ fn the_map_of_a_thousand_nodes_shows_every_gpu_and_the_slow_ones_stand_out() -> 
         colours: new Set(all('.map i').map((cell) => getComputedStyle(cell).backgroundColor)).size,
         behind: [all('.map .d2').length, all('.map .d3').length, all('.map .blamed').length],
         height: Math.max(...all('.map').map((map) => box(map).height)),
+        pods: document.body.textContent.includes('team/nested'),
         overflows: document.documentElement.scrollWidth > innerWidth,
     }";
     let seen = look(&["fleet"], script)?;
     assert_eq!((&seen["cells"], &seen["behind"]), (&json!(8 * (NODES + 3)), &json!([8 * 16, 9, 4])), "{seen}");
+    assert_eq!(seen["pods"], true);
     assert!(seen["smallest"].as_f64() >= Some(10.0) && seen["height"].as_f64() < Some(4500.0), "{seen}");
     assert_eq!(
         [&seen["cutNames"], &seen["colours"], &seen["overflows"]],

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
 use assay_crds::node_verdict::NodeHealth;
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::{
+    api::core::v1::{Node, Pod},
+    apimachinery::pkg::apis::meta::v1::OwnerReference,
+};
 use kube::{
-    Api, ResourceExt,
+    Api,
     api::{ListParams, ObjectMeta},
     core::Request,
 };
@@ -86,13 +89,8 @@ pub async fn pods(connection: &Connection, node: Option<&str>) -> Result<BTreeMa
         list(connection, Api::<Pod>::all(connection.client.clone()).resource_url(), params).await?;
     let mut by_node: BTreeMap<String, Vec<String>> = BTreeMap::new();
     for PodBrief { metadata, spec } in all {
-        let pod = Pod { metadata, ..Pod::default() };
-        if pod.owner_references().iter().all(|owner| !matches!(&*owner.kind, "DaemonSet" | "Node")) {
-            by_node.entry(spec.node_name).or_default().push(format!(
-                "{}/{}",
-                pod.namespace().unwrap_or_default(),
-                pod.name_any()
-            ));
+        if metadata.owner_references.iter().all(|owner| !matches!(&*owner.kind, "DaemonSet" | "Node")) {
+            by_node.entry(spec.node_name).or_default().push(format!("{}/{}", metadata.namespace, metadata.name));
         }
     }
     Ok(by_node)
@@ -100,8 +98,18 @@ pub async fn pods(connection: &Connection, node: Option<&str>) -> Result<BTreeMa
 
 #[derive(Deserialize)]
 struct PodBrief {
-    metadata: ObjectMeta,
+    metadata: Owned,
     spec: Placed,
+}
+
+/// Nothing else of a pod's metadata is decoded: a tenant can nest its managedFields past what the decoder takes.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Owned {
+    namespace: String,
+    name: String,
+    #[serde(default)]
+    owner_references: Vec<OwnerReference>,
 }
 
 #[derive(Deserialize)]
