@@ -57,7 +57,6 @@ async fn metrics_are_served_to_the_service_monitor_and_to_no_tenant() -> Result<
     ];
     let (monitor, identity): (Vec<_>, Vec<_>) = render(&shown, json!({"serviceMonitor": {"enabled": true}}))?
         .into_iter()
-        .filter(|object| object["kind"] != "ClusterRole")
         .partition(|object| object["kind"] == "ServiceMonitor");
     let identity = json!({"apiVersion": "v1", "kind": "List", "items": identity}).to_string();
     test.apply(&identity)?;
