@@ -176,7 +176,8 @@ fn a_node_that_is_unlike_its_peers_throughout_does_not_pass() {
         let mut all = verdicts(&[&healthy, &healthy, &healthy, &odd]);
         assert!(all[..3].iter().all(|outcome| outcome.verdict == Verdict::Pass), "{all:?}");
         let last = all.remove(3);
-        assert!(last.message.contains(", serial "), "{last:?}");
+        let blamed = if last.reason == Reason::Outlier { "No one card stands out" } else { ", serial " };
+        assert!(last.message.contains(blamed), "{last:?}");
         last.reason
     };
     assert_eq!(among_healthy("nvlinks_down=4"), Reason::NvLinkDown);

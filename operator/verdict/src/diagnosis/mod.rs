@@ -13,7 +13,7 @@ use assay_crds::{
 use assay_report::{Dimensions, Report, Series};
 pub use causes::cause;
 
-use crate::{change, hardware, key, links, outliers};
+use crate::{change, floors, hardware, key, links, outliers};
 
 /// GPUs that are this close to each other are equally slow, and which is the slowest changes from run to run.
 const EVEN_SHARE: f64 = 0.05;
@@ -89,6 +89,10 @@ pub fn report_of<'a>(reports: &[&'a Report], benchmark: &str) -> Option<&'a Repo
 }
 
 fn evenly_slow(report: &Report, check: &Check) -> Option<usize> {
+    // That such a GPU is slow too says nothing of the node.
+    if report.environment.gpus.iter().any(|gpu| floors::is_crowded(report, gpu)) {
+        return None;
+    }
     let result = report.results.iter().find(|result| result.name == check.benchmark)?;
     let is_sibling = |series: &&Series| {
         series.metric.name == check.metric && key::are_siblings(&series.dimensions, &check.dimensions)

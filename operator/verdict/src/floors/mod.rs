@@ -107,17 +107,21 @@ fn nvlink_rate(report: &Report, gpu: &Gpu, series: &Series) -> Option<f64> {
     Some(own.gigabytes_per_second?.get() * straight.max(switched.into()) as f64)
 }
 
+/// Whether others used the GPU just before or after it was measured.
+pub fn is_crowded(report: &Report, gpu: &Gpu) -> bool {
+    report.hardware.as_ref().is_some_and(|record| {
+        record.before.gpu(gpu.index).is_some_and(|state| state.is_in_use())
+            || record.after.gpu(gpu.index).is_some_and(|state| state.processes > Some(0))
+    })
+}
+
 /// The miss, or why it says nothing of the card.
 fn weigh_miss(valid: &ValidResult<'_>, gpu: &Gpu, missed: Check, doubt: Option<&str>) -> Result<Check, Outcome> {
     let floor = missed.min.unwrap_or_default();
     let subject = check_name(&missed);
     let unit = &missed.unit;
     let miss = format!("{subject}: {} {unit} is below the default floor of {floor} {unit}", missed.observed.rounded(4));
-    let is_crowded = valid.report.hardware.as_ref().is_some_and(|record| {
-        record.before.gpu(gpu.index).is_some_and(|state| state.is_in_use())
-            || record.after.gpu(gpu.index).is_some_and(|state| state.processes > Some(0))
-    });
-    if is_crowded {
+    if is_crowded(valid.report, gpu) {
         let message = format!("{miss}, but others used the GPU. Measure again when {gpu} is idle.");
         return Err(Outcome::no_verdict(Reason::HardwareRefused, message));
     }
