@@ -68,7 +68,7 @@ bench-slo:
 
 soak: tools
 	@e2e/install-dynamo.sh
-	cargo test --workspace --no-fail-fast --test cluster --test soak -- faults:: real:: --test-threads=$(TEST_THREADS)
+	cargo test --workspace --no-fail-fast --test cluster --test soak -- faults:: real:: $(TEST_FLAGS)
 
 # With symbols, so that a profiler can name what it finds.
 bench: export CARGO_PROFILE_RELEASE_STRIP = none

@@ -47,7 +47,7 @@ prometheusRules:
 # Where docs/runbooks.md is published. Every alert links to its section of it.
 runbookUrl: ""
 
-# TenantSLOs. queueTime, jobCompletion, nodeHealth and gpuUtilization need the operator scraped: see serviceMonitor.
+# TenantSLOs. The objectives on workloads, nodeHealth and gpuUtilization need the operator scraped: see serviceMonitor.
 slo:
   # Puts every tenant's PrometheusRule in this namespace, instead of beside its TenantSLO. Needed where Prometheus
   # enforces a namespace label on tenants' rules, as OpenShift does.
@@ -62,8 +62,10 @@ slo:
   # Times in which nothing is spent and nobody is paged, for all tenants or some. Such as:
   # - {start: "2027-01-09T02:00:00Z", end: "2027-01-09T04:00:00Z", namespaces: [team-a]}
   maintenanceWindows: []
-  # Pods and Jobs count as GPU workloads if they ask for a resource whose name starts with one of these.
+  # Tenants' workloads count if they ask for a resource whose name starts with one of these.
   gpuResourcePrefixes: [nvidia.com/gpu, nvidia.com/mig-]
+  # So do those that claim a device of one of these DRA classes, or from a driver of that name.
+  gpuDeviceClasses: [gpu.nvidia.com, mig.nvidia.com]
   # Where dcgm-exporter's series come from. The defaults are the GPU Operator's.
   dcgm:
     namespace: gpu-operator

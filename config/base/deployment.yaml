@@ -63,6 +63,8 @@ spec:
             - --operator-namespace=$(POD_NAMESPACE)
             - "--allowed-alert-labels="
             - --max-rule-kib-per-namespace=512
+            - "--gpu-device-class=gpu.nvidia.com"
+            - "--gpu-device-class=mig.nvidia.com"
             - "--gpu-resource-prefix=nvidia.com/gpu"
             - "--gpu-resource-prefix=nvidia.com/mig-"
             - --dcgm-label=namespace=gpu-operator

@@ -459,10 +459,10 @@ spec:
                       - message: Triton has a histogram only for the signal TimeToFirstToken
                         rule: "!has(self.server) || self.server != 'Triton' || !has(self.signal) || self.signal == 'TimeToFirstToken'"
                     jobCompletion:
-                      description: The share of this namespace's GPU Jobs that complete.
+                      description: The share of this namespace's GPU jobs that complete.
                       properties:
                         failureCauses:
-                          description: Which failures count; all by default. A Job that fails for another cause is neither good nor bad.
+                          description: Which failures count; all by default. A job that fails for another cause is neither good nor bad.
                           items:
                             enum:
                             - OOM
@@ -494,6 +494,23 @@ spec:
                           - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
                             rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                       type: object
+                    preemption:
+                      description: The share of this namespace's GPU workloads that end without having been evicted.
+                      properties:
+                        evictionCauses:
+                          description: Which evictions count; by default all but Deactivation. A workload with several has the first of Preemption, Node, Other and Deactivation. With one that is not listed it is neither good nor bad.
+                          items:
+                            enum:
+                            - Preemption
+                            - Node
+                            - Other
+                            - Deactivation
+                            type: string
+                          maxItems: 4
+                          minItems: 1
+                          type: array
+                          x-kubernetes-list-type: set
+                      type: object
                     probe:
                       description: The share of probes that succeed, from a gauge that is 0 or 1.
                       properties:
@@ -506,10 +523,10 @@ spec:
                       - gauge
                       type: object
                     queueTime:
-                      description: The share of this namespace's GPU Jobs and pods that are scheduled within a threshold.
+                      description: The share of this namespace's GPU workloads whose pods are all scheduled within a threshold.
                       properties:
                         threshold:
-                          description: The longest wait that is good, in whole seconds. A Job waits from its creation, also while it is suspended, until its first full set of pods is scheduled.
+                          description: The longest wait that is good, in whole seconds. A workload waits from its creation or its eviction, also while it is suspended, until all its pods with GPUs are scheduled.
                           maxLength: 40
                           type: string
                           x-kubernetes-validations:
@@ -570,8 +587,8 @@ spec:
                   - target
                   type: object
                   x-kubernetes-validations:
-                  - message: "set exactly one of: gpuUtilization, inferenceAvailability, inferenceLatency, jobCompletion, nodeHealth, probe, queueTime, ratio"
-                    rule: "(has(self.gpuUtilization) ? 1 : 0) + (has(self.inferenceAvailability) ? 1 : 0) + (has(self.inferenceLatency) ? 1 : 0) + (has(self.jobCompletion) ? 1 : 0) + (has(self.nodeHealth) ? 1 : 0) + (has(self.probe) ? 1 : 0) + (has(self.queueTime) ? 1 : 0) + (has(self.ratio) ? 1 : 0) == 1"
+                  - message: "set exactly one of: gpuUtilization, inferenceAvailability, inferenceLatency, jobCompletion, nodeHealth, preemption, probe, queueTime, ratio"
+                    rule: "(has(self.gpuUtilization) ? 1 : 0) + (has(self.inferenceAvailability) ? 1 : 0) + (has(self.inferenceLatency) ? 1 : 0) + (has(self.jobCompletion) ? 1 : 0) + (has(self.nodeHealth) ? 1 : 0) + (has(self.preemption) ? 1 : 0) + (has(self.probe) ? 1 : 0) + (has(self.queueTime) ? 1 : 0) + (has(self.ratio) ? 1 : 0) == 1"
                 maxItems: 20
                 minItems: 1
                 type: array
@@ -587,7 +604,7 @@ spec:
             description: The state of the rules and, if the operator has a Prometheus URL, of the objectives.
             properties:
               conditions:
-                description: Ready is True once the PrometheusRule is applied; it says nothing about the objectives. Also Reconciling, Stalled, RulesLoaded and RetentionSufficient.
+                description: Ready is True once the PrometheusRule is applied; it says nothing about the objectives. Also Reconciling, Stalled, RulesLoaded, RetentionSufficient and WorkloadsWatched.
                 items:
                   properties:
                     lastTransitionTime:
@@ -700,6 +717,34 @@ spec:
                       description: What to know or to do, if anything.
                       maxLength: 1024
                       type: string
+                    misses:
+                      description: For queueTime, jobCompletion and preemption, the last workloads that counted as bad, newest first.
+                      items:
+                        properties:
+                          message:
+                            description: The words of Kueue, the scheduler or the workload's controller.
+                            maxLength: 384
+                            type: string
+                          reason:
+                            description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
+                            maxLength: 64
+                            type: string
+                          time:
+                            description: When it began to wait, or when it missed.
+                            format: date-time
+                            type: string
+                          workload:
+                            description: Its top owner, such as JobSet/train.
+                            maxLength: 320
+                            type: string
+                        required:
+                        - message
+                        - reason
+                        - time
+                        - workload
+                        type: object
+                      maxItems: 5
+                      type: array
                     name:
                       description: The objective's name.
                       maxLength: 128
@@ -729,6 +774,46 @@ spec:
                 description: The generation that this status speaks of; -1 until the operator has seen the object.
                 format: int64
                 type: integer
+              queue:
+                description: With a queueTime objective, the namespace's GPU workloads that wait now. Absent when none does.
+                properties:
+                  longest:
+                    description: Those that have waited longest, each with the time at which its wait began.
+                    items:
+                      properties:
+                        message:
+                          description: The words of Kueue, the scheduler or the workload's controller.
+                          maxLength: 384
+                          type: string
+                        reason:
+                          description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
+                          maxLength: 64
+                          type: string
+                        time:
+                          description: When it began to wait, or when it missed.
+                          format: date-time
+                          type: string
+                        workload:
+                          description: Its top owner, such as JobSet/train.
+                          maxLength: 320
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - time
+                      - workload
+                      type: object
+                    maxItems: 20
+                    type: array
+                  waiting:
+                    description: How many wait.
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
+                required:
+                - longest
+                - waiting
+                type: object
               rule:
                 description: The PrometheusRule, as namespace/name.
                 maxLength: 320
@@ -799,6 +884,34 @@ spec:
                     description: What to know or to do, if anything.
                     maxLength: 1024
                     type: string
+                  misses:
+                    description: For queueTime, jobCompletion and preemption, the last workloads that counted as bad, newest first.
+                    items:
+                      properties:
+                        message:
+                          description: The words of Kueue, the scheduler or the workload's controller.
+                          maxLength: 384
+                          type: string
+                        reason:
+                          description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
+                          maxLength: 64
+                          type: string
+                        time:
+                          description: When it began to wait, or when it missed.
+                          format: date-time
+                          type: string
+                        workload:
+                          description: Its top owner, such as JobSet/train.
+                          maxLength: 320
+                          type: string
+                      required:
+                      - message
+                      - reason
+                      - time
+                      - workload
+                      type: object
+                    maxItems: 5
+                    type: array
                   name:
                     description: The objective's name.
                     maxLength: 128

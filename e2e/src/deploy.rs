@@ -94,9 +94,13 @@ impl Cluster {
     pub fn install_rule_crd(&self) -> Result<()> {
         let file = std::env::var_os("ASSAY_PROMETHEUSRULE_CRD");
         let file = repository().join(file.unwrap_or("e2e/manifests/prometheusrule-crd.yaml".into()));
-        self.command("kubectl").args(["apply", "--server-side", "--force-conflicts", "-f"]).arg(file).run()?;
-        self.kubectl(&["wait", "--for=condition=Established", "crd/prometheusrules.monitoring.coreos.com"])?;
-        Ok(())
+        self.install_crd("prometheusrules.monitoring.coreos.com", &fs::read_to_string(file)?)
+    }
+
+    pub(crate) fn install_crd(&self, name: &str, manifest: &str) -> Result<()> {
+        self.command("kubectl").args(["apply", "--server-side", "--force-conflicts", "-f=-"]).run_with(manifest)?;
+        // kubectl fails on a CRD that has no conditions yet.
+        poll(name, || self.kubectl(&["wait", "--for=condition=Established", "crd", name]).map(drop))
     }
 }
 

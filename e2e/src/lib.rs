@@ -27,6 +27,7 @@ mod tls;
 mod tools;
 pub mod verdicts;
 mod wait;
+pub mod workloads;
 mod workspace;
 
 pub use cluster::{Cluster, Lifetime, NODE_IP, NODES, Outage, Write, keep};

@@ -26,6 +26,9 @@
 {{- with $.Values.runbookUrl }}
 - {{ printf "--runbook-url=%s" . | quote }}
 {{- end }}
+{{- range .gpuDeviceClasses }}
+- {{ printf "--gpu-device-class=%s" . | quote }}
+{{- end }}
 {{- range .gpuResourcePrefixes }}
 - {{ printf "--gpu-resource-prefix=%s" . | quote }}
 {{- end }}

@@ -13,10 +13,12 @@ pub enum Indicator {
     InferenceLatency(InferenceLatency),
     /// The share of an inference server's requests that do not fail through its own fault. Downtime counts against it.
     InferenceAvailability(InferenceAvailability),
-    /// The share of this namespace's GPU Jobs and pods that are scheduled within a threshold.
+    /// The share of this namespace's GPU workloads whose pods are all scheduled within a threshold.
     QueueTime(QueueTime),
-    /// The share of this namespace's GPU Jobs that complete.
+    /// The share of this namespace's GPU jobs that complete.
     JobCompletion(JobCompletion),
+    /// The share of this namespace's GPU workloads that end without having been evicted.
+    Preemption(Preemption),
     /// How busy the GPUs are that this namespace holds, from dcgm-exporter.
     GpuUtilization(GpuUtilization),
     /// The share of this namespace's GPU time that is on nodes known to be good. It never pages.
@@ -25,6 +27,13 @@ pub enum Indicator {
     Ratio(Ratio),
     /// The share of probes that succeed, from a gauge that is 0 or 1.
     Probe(Probe),
+}
+
+impl Indicator {
+    /// Whether each of its events is a workload, or a workload's wait.
+    pub fn counts_workloads(&self) -> bool {
+        matches!(self, Self::QueueTime(_) | Self::JobCompletion(_) | Self::Preemption(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,18 +136,24 @@ pub struct InferenceAvailability {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct QueueTime {
-    /// The longest wait that is good, in whole seconds. A Job waits from its creation, also while it is suspended,
-    /// until its first full set of pods is scheduled.
+    /// The longest wait that is good, in whole seconds. A workload waits from its creation or its eviction, also
+    /// while it is suspended, until all its pods with GPUs are scheduled.
     pub threshold: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct JobCompletion {
-    /// Which failures count; all by default. A Job that fails for another cause is neither good nor bad.
+    /// Which failures count; all by default. A job that fails for another cause is neither good nor bad.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 4), extend("x-kubernetes-list-type" = "set"))]
     pub failure_causes: Option<Vec<FailureCause>>,
+}
+
+impl JobCompletion {
+    pub fn causes(&self) -> &[FailureCause] {
+        self.failure_causes.as_deref().unwrap_or(&FailureCause::ALL)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +167,36 @@ pub enum FailureCause {
 
 impl FailureCause {
     pub const ALL: [Self; 4] = [Self::Oom, Self::Preemption, Self::Deadline, Self::Other];
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Preemption {
+    /// Which evictions count; by default all but Deactivation. A workload with several has the first of
+    /// Preemption, Node, Other and Deactivation. With one that is not listed it is neither good nor bad.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 4), extend("x-kubernetes-list-type" = "set"))]
+    pub eviction_causes: Option<Vec<EvictionCause>>,
+}
+
+impl Preemption {
+    /// A deactivation is mostly the tenant's own doing, or that of its own time limit.
+    pub fn causes(&self) -> &[EvictionCause] {
+        self.eviction_causes.as_deref().unwrap_or(&EvictionCause::ALL[..3])
+    }
+}
+
+// Ordered from the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum EvictionCause {
+    Preemption,
+    Node,
+    Other,
+    Deactivation,
+}
+
+impl EvictionCause {
+    pub const ALL: [Self; 4] = [Self::Preemption, Self::Node, Self::Other, Self::Deactivation];
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

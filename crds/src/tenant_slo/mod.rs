@@ -159,4 +159,4 @@ macro_rules! display_as_serialized {
     )*};
 }
 
-display_as_serialized!(AlertName, FailureCause, Reason, Server, Severity);
+display_as_serialized!(AlertName, EvictionCause, FailureCause, Reason, Server, Severity);

@@ -1,7 +1,7 @@
 //! What the operator says about a TenantSLO.
 
 use assay_report::{Label, Text};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +12,8 @@ use crate::conditions;
 pub const RULES_LOADED: &str = "RulesLoaded";
 /// Whether Prometheus keeps samples for as long as the longest window. Present only when the operator can ask it.
 pub const RETENTION_SUFFICIENT: &str = "RetentionSufficient";
+/// Present, and False, only while the operator cannot watch a kind of workload that the cluster has.
+pub const WORKLOADS_WATCHED: &str = "WorkloadsWatched";
 
 /// The state of the rules and, if the operator has a Prometheus URL, of the objectives.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -20,7 +22,7 @@ pub struct SloStatus {
     /// The generation that this status speaks of; -1 until the operator has seen the object.
     pub observed_generation: i64,
     /// Ready is True once the PrometheusRule is applied; it says nothing about the objectives. Also Reconciling,
-    /// Stalled, RulesLoaded and RetentionSufficient.
+    /// Stalled, RulesLoaded, RetentionSufficient and WorkloadsWatched.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions::schema")]
     pub conditions: Vec<Condition>,
@@ -37,6 +39,39 @@ pub struct SloStatus {
     /// How many alerts are firing over all objectives. Absent when that is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub firing_alerts: Option<u32>,
+    /// With a queueTime objective, the namespace's GPU workloads that wait now. Absent when none does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Queue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Queue {
+    /// How many wait.
+    pub waiting: u32,
+    /// Those that have waited longest, each with the time at which its wait began.
+    #[schemars(length(max = Queue::LISTED))]
+    pub longest: Vec<WorkloadNote>,
+}
+
+impl Queue {
+    pub const LISTED: usize = 20;
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct WorkloadNote {
+    /// Its top owner, such as JobSet/train.
+    pub workload: Text<320>,
+    /// When it began to wait, or when it missed.
+    pub time: Time,
+    /// For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
+    pub reason: Text<64>,
+    /// The words of Kueue, the scheduler or the workload's controller.
+    pub message: Text<384>,
+}
+
+impl WorkloadNote {
+    /// How many an objective lists.
+    pub const MISSES: usize = 5;
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,6 +100,10 @@ pub struct ObjectiveStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = GroupBy::MAX_GROUPS))]
     pub groups: Vec<GroupStatus>,
+    /// For queueTime, jobCompletion and preemption, the last workloads that counted as bad, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = WorkloadNote::MISSES))]
+    pub misses: Vec<WorkloadNote>,
     /// What to know or to do, if anything.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<Text>,
@@ -123,4 +162,7 @@ pub enum Reason {
     RetentionCoversWindow,
     RetentionTooShort,
     RetentionUnknown,
+    // WorkloadsWatched.
+    WatchForbidden,
+    WatchFailing,
 }

@@ -20,7 +20,7 @@ const PODS_ON_A_NODE: usize = 40;
 /// So that each node's 8 GPUs are taken.
 const ONE_WITH_A_GPU_IN: usize = 5;
 /// Long enough for every timer of the operator that is measured in seconds to fire.
-const REST: Duration = Duration::from_secs(70);
+pub const REST: Duration = Duration::from_secs(70);
 
 pub async fn measure(stage: &Stage, fleet: &Fleet<'_>, other_pods: usize) -> Result<Crowded> {
     let operator = stage.cluster.leader()?;

@@ -13,6 +13,7 @@ pub struct Figures {
     pub listing: Option<Listing>,
     pub slos: Option<Comparison>,
     pub crowded: Option<Crowded>,
+    pub queued: Option<Queued>,
 }
 
 /// The same work done by the operator and by its baseline.
@@ -44,6 +45,16 @@ pub struct Crowded {
     pub peak_bytes: u64,
     pub writes_at_rest: usize,
     pub writes_after_restart: usize,
+}
+
+pub struct Queued {
+    pub size: usize,
+    pub peak_bytes: u64,
+    /// At rest, and after a restart.
+    pub writes: usize,
+    /// From taking the lead until every workload is counted.
+    pub counting: Duration,
+    pub kubectl: Duration,
 }
 
 pub fn mebibytes(bytes: u64) -> String {
@@ -84,6 +95,14 @@ pub fn print_goals(whole: &Figures, tenth: Option<&Figures>) {
         row(&work, &mebibytes(peak_bytes), "100 MiB", peak_bytes as f64 <= 100.0 * MIB);
         row("writes at rest", &writes_at_rest.to_string(), "0", writes_at_rest == 0);
         row("writes after a restart", &writes_after_restart.to_string(), "0", writes_after_restart == 0);
+    }
+    if let Some(Queued { size, peak_bytes, writes, counting, kubectl }) = whole.queued {
+        let work = format!("peak memory with all that, and {size} Workloads and their Jobs");
+        row(&work, &mebibytes(peak_bytes), "128 MiB", peak_bytes as f64 <= 128.0 * MIB);
+        row("writes at rest and after a restart, with those", &writes.to_string(), "0", writes == 0);
+        println!(
+            "| from taking the lead until all are counted, beside kubectl get of them | {counting:.1?} beside {kubectl:.1?} | | |"
+        );
     }
     if let Some(tenth) = tenth {
         growth_row("nodes", whole.run.as_ref().zip(tenth.run.as_ref()));

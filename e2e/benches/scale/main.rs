@@ -6,6 +6,7 @@ mod figures;
 mod kubelet;
 mod listing;
 mod nodes;
+mod queue;
 mod reports;
 mod runs;
 mod slos;
@@ -36,6 +37,9 @@ struct Arguments {
     /// Other pods, among which memory and rest are measured; 0 leaves that out.
     #[arg(long, default_value_t = 20_000)]
     other_pods: usize,
+    /// Kueue's Workloads, each with its Job, which are added last; 0 leaves them out.
+    #[arg(long, default_value_t = 20_000)]
+    workloads: usize,
     /// Leave out the first round at a tenth of the size, and with it the growth of processor time.
     #[arg(long)]
     no_tenth: bool,
@@ -58,6 +62,7 @@ async fn main() -> Result<()> {
         nodes: nodes / 10,
         slos: slos / 10,
         other_pods: 0,
+        workloads: 0,
         plugin: None,
         no_cancel: true,
         failing: false,
@@ -71,7 +76,7 @@ async fn main() -> Result<()> {
 
 /// Each size gets a new cluster. Each part prints its figures as it ends.
 async fn measure(arguments: Arguments) -> Result<Figures> {
-    let Arguments { operator, plugin, nodes, slos, other_pods, no_cancel, failing, .. } = arguments;
+    let Arguments { operator, plugin, nodes, slos, other_pods, workloads, no_cancel, failing, .. } = arguments;
     let stage = Stage::set(&operator.map_or_else(|| assay_e2e::binary("assay-operator"), Ok)?).await?;
     let mut figures = Figures::default();
     if slos > 0 {
@@ -94,6 +99,9 @@ async fn measure(arguments: Arguments) -> Result<Figures> {
         if let Some(plugin) = plugin {
             figures.listing = Some(listing::measure(&stage, &plugin).await?);
         }
+    }
+    if workloads > 0 {
+        figures.queued = Some(queue::measure(&stage, workloads).await?);
     }
     stage.cluster.stop()?;
     Ok(figures)

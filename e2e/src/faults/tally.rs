@@ -25,6 +25,8 @@ pub struct Tally {
     /// Each has one Job that may end during a fault, and be missed. Alone, a miss cannot hide a double count.
     brief: Vec<Test>,
     counters: Counters,
+    /// How often the running Job was evicted, and so waited again.
+    evictions: u64,
 }
 
 /// What Prometheus would make of the leaders' counters: the sum of their increases.
@@ -37,7 +39,8 @@ struct Counters {
 impl Tally {
     /// Returns once the steady tenant's Jobs are counted. The running one is on the test's first node.
     pub async fn open(test: &Test) -> Result<Self> {
-        let mut tally = Self { steady: test.neighbour().await?, brief: Vec::new(), counters: Counters::default() };
+        let mut tally =
+            Self { steady: test.neighbour().await?, brief: Vec::new(), counters: Counters::default(), evictions: 0 };
         let steady = &tally.steady;
         let first = &test.nodes[0];
         tally.counters.start_for(steady).await?;
@@ -68,8 +71,13 @@ impl Tally {
         self.counters.reach(&self.steady, [0, 0]).await
     }
 
-    /// Waits until the running Job has a pod on `node`. A pod that replaces a lost one is no second wait.
-    pub async fn until_running_on(&self, node: &str) -> Result<()> {
+    /// Waits until the running Job, whose node was lost, has a pod on `node`.
+    pub async fn until_moved_to(&mut self, node: &str) -> Result<()> {
+        self.evictions += 1;
+        self.until_running_on(node).await
+    }
+
+    async fn until_running_on(&self, node: &str) -> Result<()> {
         let running = ["get", "pods", "--selector=job-name=runs", "--field-selector=status.phase=Running", "-o=wide"];
         // Kubernetes leaves a deleted node's pods for a minute or more.
         self.steady
@@ -94,7 +102,8 @@ impl Tally {
 
         let steady = self.counters.of(&self.steady);
         let all = &self.counters.increase;
-        ensure!(steady == [3, 2], "3 waits and 2 Jobs were counted as {steady:?}: {all:#?}");
+        let waits = 3 + self.evictions;
+        ensure!(steady == [waits, 2], "{waits} waits and 2 Jobs were counted as {steady:?}: {all:#?}");
         let brief: Vec<_> = self.brief.iter().map(|tenant| self.counters.of(tenant)).collect();
         ensure!(brief.concat().iter().all(|count| *count <= 1), "single waits and Jobs were counted as {brief:?}");
         Ok(())

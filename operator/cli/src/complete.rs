@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use assay_crds::{BenchmarkRun, tenant_slo::TenantSLO};
 use clap::{Arg, Command, ValueHint};
 
 use crate::{cluster, nodes};
@@ -40,7 +41,7 @@ fn within(command: &Command, before: &[String], typed: &str) -> (Vec<String>, bo
     }
     let takes_a_node =
         command.get_positionals().any(|arg| arg.get_value_names().is_some_and(|names| names == ["NODE"]));
-    if command.get_name() != "report" && !takes_a_node {
+    if !matches!(command.get_name(), "report" | "slo") && !takes_a_node {
         return (Vec::new(), !matches!(command.get_name(), "run" | "fleet"));
     }
     let value = |id: &str| {
@@ -59,7 +60,13 @@ fn within(command: &Command, before: &[String], typed: &str) -> (Vec<String>, bo
         context: value("context"),
         kubeconfig: value("kubeconfig").map(Into::into),
     };
-    let names = async { if takes_a_node { nodes::names(options).await } else { options.run_names().await } };
+    let names = async {
+        match command.get_name() {
+            "report" => options.names::<BenchmarkRun>().await,
+            "slo" => options.names::<TenantSLO>().await,
+            _ => nodes::names(options).await,
+        }
+    };
     // An error has nowhere to go in the middle of a command line.
     (cluster::block_on(async { tokio::time::timeout(PATIENCE, names).await? }).unwrap_or_default(), false)
 }

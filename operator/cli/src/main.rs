@@ -6,6 +6,7 @@
 //! cluster (run, report) ────────────────┘
 //!
 //! nodes   (fleet, history, evidence, recheck, release) ── NodeVerdicts ──> table | json | html
+//! cluster (slo) ── a TenantSLO's status ──> table | json
 //! ```
 //!
 //! The exit status is 0 for Pass, 1 for Fail, and 2 for NoVerdict or unusable input.
@@ -44,6 +45,7 @@ enum Command {
     Evidence(nodes::evidence::Args),
     Recheck(nodes::recheck::Args),
     Release(nodes::release::Args),
+    Slo(cluster::slo::Args),
     Check(files::check::Args),
     Compare(files::compare::CompareArgs),
     Calibrate(files::compare::CalibrateArgs),
@@ -90,6 +92,7 @@ fn answer() -> Result<Answer> {
         Command::Evidence(args) => cluster::block_on(nodes::evidence::run(&args)),
         Command::Recheck(args) => cluster::block_on(nodes::recheck::run(&args)),
         Command::Release(args) => cluster::block_on(nodes::release::run(&args)),
+        Command::Slo(args) => cluster::block_on(cluster::slo::run(&args)),
         Command::Check(args) => Answer::of(&files::check::run(&args)?, &args.output),
         Command::Compare(args) => Answer::of(&files::compare::compare(&args)?, &args.output),
         Command::Calibrate(args) => Answer::of(&files::compare::calibrate(&args)?, &args.output),

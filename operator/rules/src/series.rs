@@ -73,6 +73,10 @@ pub mod workloads {
     pub const LONGEST_WAIT: &str = "gpuassay_queue_longest_wait_seconds";
     /// Counter of finished Jobs, by [`TENANT`] and [`RESULT`]: [`COMPLETE`] or the failure's cause.
     pub const JOBS: &str = "gpuassay_jobs_finished_total";
+    /// Counter of evictions, by [`TENANT`] and [`CAUSE`].
+    pub const EVICTIONS: &str = "gpuassay_workload_evictions_total";
+    /// Counter of workloads that ran and ended, by [`TENANT`] and [`RESULT`]: [`NOT_EVICTED`] or the worst eviction's cause.
+    pub const ENDED: &str = "gpuassay_workloads_ended_total";
     /// Counter of GPU time, by [`TENANT`], [`MAX_AGE`] and [`RESULT`]: [`HEALTHY`], or why the node was not.
     pub const GPU_SECONDS: &str = "gpuassay_gpu_seconds_total";
     /// Gauge of running pods that hold GPUs, by [`TENANT`].
@@ -86,12 +90,16 @@ pub mod workloads {
     pub const MAX_AGE: &str = "max_age_seconds";
     /// Label: how a wait or a Job ended, or what was known of a node.
     pub const RESULT: &str = "result";
+    /// Label: why a workload was evicted.
+    pub const CAUSE: &str = "cause";
     /// A wait that ended within the threshold.
     pub const MET: &str = "Met";
     /// A wait that passed the threshold.
     pub const MISSED: &str = "Missed";
     /// A Job that succeeded.
     pub const COMPLETE: &str = "Complete";
+    /// A workload that was never evicted.
+    pub const NOT_EVICTED: &str = "NotEvicted";
     /// GPU time on a node that is known to be good.
     pub const HEALTHY: &str = "Healthy";
 

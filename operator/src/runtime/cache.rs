@@ -81,7 +81,7 @@ impl<V: View> Cache<V> {
         tokio::spawn(watch.follow(move |change| match change {
             Change::Event(event) => follower.apply(event),
             Change::Gone(metadata) => follower.state().remove(&key(&metadata)),
-            Change::Ignored(_) | Change::Complete { .. } | Change::Gap => {}
+            Change::Ignored(_) | Change::Complete { .. } | Change::Gap { .. } => {}
         }));
         cache
     }

@@ -33,7 +33,7 @@ impl Events {
         self.publish(object.object_ref(&()), "Warning", reason, note).await;
     }
 
-    async fn publish(&self, object: ObjectReference, type_: &str, reason: &str, note: &str) {
+    pub(super) async fn publish(&self, object: ObjectReference, type_: &str, reason: &str, note: &str) {
         let now = Timestamp::now();
         let name = object.name.as_deref().unwrap_or(NAME);
         let name = names::hashed(name, &[name, note, &now.to_string()], 63);

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! TenantSLO --render--> PrometheusRule (rule) ==> Prometheus --poll (live)--> status
-//! pods, Jobs --count (workloads)--> /metrics ======^
+//! pods, owners --count (workloads)--> /metrics ====^
 //! ```
 
 mod ignored;
@@ -47,7 +47,7 @@ pub struct Settings {
     #[arg(long, value_name = "KIB", default_value_t = 512, help_heading = "TenantSLO rules")]
     max_rule_kib_per_namespace: u32,
     #[command(flatten)]
-    workloads: workloads::Settings,
+    gpus: workloads::Gpus,
     #[command(flatten)]
     prometheus: live::Settings,
 }
@@ -59,6 +59,7 @@ struct Context {
     rules: Rules,
     room: Room,
     live: Live,
+    workloads: tokio::sync::watch::Receiver<workloads::Digest>,
 }
 
 pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyhow::Result<()> {
@@ -66,7 +67,7 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
     let controller = watch::controller::<TenantSLO>(&operator);
     let slos = controller.store();
     let rules = Rules::watching(&operator, &settings.rules);
-    let room_changes = workloads::count(&operator, caches, settings.workloads, slos.clone());
+    let counting = workloads::count(&operator, caches, settings.gpus, slos.clone());
     let (live, live_changes) = tokio::select! {
         (started, ()) = future::join(Live::start(settings.prometheus, slos.clone()), rules.listed()) => started?,
         () = operator.shutdown.requested() => return Ok(()),
@@ -78,11 +79,12 @@ pub async fn run(operator: Operator, caches: Caches, settings: Settings) -> anyh
         rules,
         room: Room::new(settings.max_rule_kib_per_namespace as usize * 1024),
         live,
+        workloads: counting.digest,
     });
     let controller = controller
         .reconcile_on(rule_changes(Arc::clone(&context)))
         .reconcile_on(live_changes)
-        .reconcile_on(room_changes);
+        .reconcile_on(counting.outdated);
     let sweeping = sweep::run(Arc::clone(&context), slos);
     tokio::select! {
         () = drive(&operator, "tenantslo", controller, move |slo| reconcile(slo, Arc::clone(&context))) => {}
@@ -115,7 +117,8 @@ async fn reconcile(slo: Arc<TenantSLO>, context: Arc<Context>) -> Result<Action,
             },
         },
     };
-    let status = status::decide(&slo, &outcome, &context.live.latest(), now);
+    let workloads = context.workloads.borrow().shown(&slo);
+    let status = status::decide(&slo, &outcome, &context.live.latest(), &workloads, now);
     if write::status(&context.operator.client, &*slo, slo.status.as_ref(), &status).await? {
         announce(&context.operator, &slo, &status).await;
         write::caught_up(&context.slos, &slo).await;

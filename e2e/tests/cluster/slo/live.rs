@@ -14,6 +14,7 @@ const OBJECTIVES: &str = "
     {name: busy, target: 60, gpuUtilization: {}},
     {name: queue, target: 99.5, queueTime: {threshold: 5m}},
     {name: jobs, target: 95, jobCompletion: {}},
+    {name: evictions, target: 90, preemption: {}},
     {name: absent, target: 99, ratio: {bad: no_errors_total, total: no_requests_total}}";
 
 #[tokio::test]

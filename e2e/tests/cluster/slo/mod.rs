@@ -4,6 +4,7 @@ mod alerts;
 mod api;
 mod chart;
 mod dashboards;
+mod kinds;
 mod live;
 mod rule;
 mod workloads;

@@ -49,7 +49,7 @@ async fn a_node_whose_kubelet_stays_dead_gets_no_verdict_and_keeps_none_when_it_
     let unknown = json!({"type": "Ready", "status": "Unknown", "lastTransitionTime": Timestamp::now().to_string()});
     let patch = json!({"status": {"conditions": [unknown]}}).to_string();
     test.kubectl(&["patch", "node", node, "--subresource=status", "-p", &patch])?;
-    tally.until_running_on(test.nodes[1].name).await?;
+    tally.until_moved_to(test.nodes[1].name).await?;
     test.eventually_within(Duration::from_secs(300), "the run to give up on the node", async || {
         let status = test.api::<BenchmarkRun>().get("silent").await?.status.unwrap_or_default();
         ensure!(status.phase == Phase::Finished, "{status:#?}");
@@ -74,7 +74,7 @@ async fn a_node_that_is_deleted_gets_no_verdict_and_the_other_gets_its_own() -> 
     let outage = test.cluster.outage(&format!("{node}/kubelet"))?;
     test.kubectl(&["delete", "node", node])?;
     finished(&test, "gone").await?;
-    tally.until_running_on(test.nodes[1].name).await?;
+    tally.until_moved_to(test.nodes[1].name).await?;
     drop(outage);
     ledger.settle().await?;
     tally.settle().await

@@ -1,6 +1,7 @@
 //! TenantSLOs on other projects' real programs, which run in the cluster's network.
 
 mod dynamo;
+mod kueue;
 mod victoria;
 
 use anyhow::Result;

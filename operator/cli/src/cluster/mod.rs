@@ -6,16 +6,19 @@ mod oidc;
 mod proxy;
 pub mod report;
 pub mod run;
+pub mod slo;
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, fmt::Debug, path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow};
-use assay_crds::BenchmarkRun;
+use assay_crds::{BenchmarkRun, tenant_slo::TenantSLO};
 use kube::{
-    Api, Client, Config,
+    Api, Client, Config, Resource,
     api::ListParams,
     config::{self, KubeConfigOptions, Kubeconfig},
+    core::NamespaceResourceScope,
 };
+use serde::de::DeserializeOwned;
 
 /// The client retries for minutes by itself, and a person is waiting.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -87,9 +90,15 @@ impl Options {
         kubeconfig.clusters.into_iter().find(|cluster| cluster.name == context.cluster)?.cluster
     }
 
-    pub async fn run_names(&self) -> Result<Vec<String>> {
-        let runs = request(self.connect(None).await?.runs().list_metadata(&ListParams::default().limit(500))).await?;
-        Ok(runs.into_iter().filter_map(|run| run.metadata.name).collect())
+    /// The objects of a kind in the namespace, for completion.
+    pub async fn names<K>(&self) -> Result<Vec<String>>
+    where
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        let Connection { client, namespace, .. } = self.connect(None).await?;
+        let all =
+            request(Api::<K>::namespaced(client, &namespace).list_metadata(&ListParams::default().limit(500))).await?;
+        Ok(all.into_iter().filter_map(|object| object.metadata.name).collect())
     }
 }
 
@@ -98,6 +107,10 @@ impl Connection {
     pub fn within(&self, namespace: &str) -> Self {
         let flags = self.flags.replacen(&format!("-n {}", self.namespace), &format!("-n {namespace}"), 1);
         Self { client: self.client.clone(), namespace: namespace.to_owned(), flags }
+    }
+
+    fn slos(&self) -> Api<TenantSLO> {
+        Api::namespaced(self.client.clone(), &self.namespace)
     }
 
     pub fn runs(&self) -> Api<BenchmarkRun> {

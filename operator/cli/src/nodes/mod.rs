@@ -44,9 +44,9 @@ enum Format {
     Html,
 }
 
-/// For those that act.
+/// For those that cannot.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
-enum Receipt {
+pub enum Receipt {
     Text,
     Json,
 }
@@ -73,19 +73,20 @@ fn verdicts(connection: &Connection) -> Api<NodeVerdict> {
 /// Also as kubectl prints it: `node/NAME`.
 fn node_name(text: &str) -> Result<String> {
     let name = text.strip_prefix("node/").unwrap_or(text);
-    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
-    ensure!(
-        name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed),
-        "it is not a node's name"
-    );
+    ensure!(is_object_name(name), "it is not a node's name");
     Ok(name.to_owned())
 }
 
-fn json(value: &impl Serialize) -> Result<String> {
+pub fn is_object_name(name: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
+    name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_allowed)
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string_pretty(value)? + "\n")
 }
 
-fn exit_code(verdict: Verdict) -> u8 {
+pub fn exit_code(verdict: Verdict) -> u8 {
     match verdict {
         Verdict::Pass => 0,
         Verdict::Fail => 1,
@@ -98,7 +99,7 @@ fn minute(time: Timestamp) -> String {
 }
 
 /// As kubectl shows an age, in one unit.
-fn age(since: Timestamp, now: Timestamp) -> String {
+pub fn age(since: Timestamp, now: Timestamp) -> String {
     match now.duration_since(since).as_secs().max(0) {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),
@@ -107,6 +108,6 @@ fn age(since: Timestamp, now: Timestamp) -> String {
     }
 }
 
-fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<String>>().join(", ")
 }

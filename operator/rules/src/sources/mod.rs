@@ -60,6 +60,7 @@ pub(crate) fn add(rules: &mut Builder, now: Timestamp) -> Result<Measured, Refus
         Indicator::InferenceAvailability(spec) => ("inferenceAvailability", availability::add(rules, spec)),
         Indicator::QueueTime(spec) => ("queueTime", workloads::queue_time(rules, spec)),
         Indicator::JobCompletion(spec) => ("jobCompletion", Ok(workloads::job_completion(rules, spec))),
+        Indicator::Preemption(spec) => ("preemption", Ok(workloads::preemption(rules, spec))),
         Indicator::GpuUtilization(spec) => ("gpuUtilization", utilization::add(rules, spec, now)),
         Indicator::NodeHealth(spec) => ("nodeHealth", Ok(workloads::node_health(rules, spec))),
         Indicator::Ratio(spec) => ("ratio", ratio::add(rules, spec)),

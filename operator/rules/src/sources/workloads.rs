@@ -1,8 +1,8 @@
-//! Objectives on what the operator itself counts: waits for GPUs, how Jobs end, and the nodes that they run on.
+//! Objectives on what the operator itself counts: waits for GPUs, how workloads end, and the nodes that they run on.
 
 use std::time::Duration;
 
-use assay_crds::tenant_slo::{AlertName, FailureCause, HealthyNodes, JobCompletion, QueueTime, Severity};
+use assay_crds::tenant_slo::{AlertName, HealthyNodes, JobCompletion, Preemption, QueueTime, Severity};
 
 use super::{Events, Measured, events::Bad};
 use crate::{
@@ -40,11 +40,7 @@ pub(super) fn queue_time(rules: &mut Builder, spec: &QueueTime) -> Result<Measur
     if limit.is_zero() || limit.subsec_nanos() != 0 {
         return Err(Refusal::spec("threshold", "must be whole seconds, since Kubernetes records no finer times"));
     }
-    let namespace = rules.identity.namespace();
-    let look_at = format!(
-        "Run `kubectl -n {namespace} get jobs,pods`, and describe what is Pending or Suspended: its events name the \
-         quota, the queue or the GPUs that it waits for."
-    );
+    let look_at = look_at(rules, "what waits, with the reason of Kueue or the scheduler");
     let waits = rules.operators(WAITS).equal(THRESHOLD, &seconds(limit));
     let bad_are = format!("GPU workloads wait over {} to be scheduled", spec.threshold);
     let events = events(rules, &waits, &waits.clone().equal(RESULT, MISSED), bad_are, look_at);
@@ -73,16 +69,32 @@ pub(super) fn queue_time(rules: &mut Builder, spec: &QueueTime) -> Result<Measur
 }
 
 pub(super) fn job_completion(rules: &mut Builder, spec: &JobCompletion) -> Measured {
-    let causes = spec.failure_causes.as_deref().unwrap_or(&FailureCause::ALL);
-    let causes = causes.iter().map(FailureCause::to_string).collect::<Vec<_>>().join("|");
-    // A failure whose cause does not count is no success either, so it is left out of the total too.
-    let all = rules.operators(JOBS).matching(RESULT, &format!("{COMPLETE}|{causes}"));
-    let failed = rules.operators(JOBS).matching(RESULT, &causes);
-    let look_at = format!(
-        "The {RESULT} label of {failed} gives the cause, and `kubectl -n {} describe jobs` the Jobs that still exist.",
-        rules.identity.namespace()
-    );
-    events(rules, &all, &failed, "GPU Jobs are failing".into(), look_at).add(rules)
+    let look_at = look_at(rules, "the last jobs that failed, with the cause");
+    by_result(rules, JOBS, COMPLETE, spec.causes(), "GPU jobs are failing", look_at)
+}
+
+pub(super) fn preemption(rules: &mut Builder, spec: &Preemption) -> Measured {
+    let look_at = look_at(rules, "the last workloads that were evicted, with the cause");
+    by_result(rules, ENDED, NOT_EVICTED, spec.causes(), "GPU workloads are being evicted", look_at)
+}
+
+/// A result whose cause does not count is no success either, so it is left out of the total too.
+fn by_result(
+    rules: &mut Builder,
+    counter: &'static str,
+    good: &str,
+    causes: &[impl ToString],
+    bad_are: &str,
+    look_at: String,
+) -> Measured {
+    let causes = causes.iter().map(ToString::to_string).collect::<Vec<String>>().join("|");
+    let all = rules.operators(counter).matching(RESULT, &format!("{good}|{causes}"));
+    let bad = rules.operators(counter).matching(RESULT, &causes);
+    events(rules, &all, &bad, bad_are.into(), look_at).add(rules)
+}
+
+fn look_at(rules: &Builder, what: &str) -> String {
+    format!("`kubectl assay slo {} -n {}` lists {what}.", rules.identity.name(), rules.identity.namespace())
 }
 
 /// An event is a second of one GPU's time.

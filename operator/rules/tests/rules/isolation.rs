@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{promtool::*, *};
 
-const KINDS: [&str; 14] = [
+const KINDS: [&str; 15] = [
     "probe: {gauge: probe_success}, source: ingress, groupBy: {label: instance}",
     "inferenceAvailability: {server: Dynamo}, source: ingress, groupBy: {label: model, except: ['\"} or x']}",
     "inferenceAvailability: {server: SGLang, metricPrefix: kserve_}",
@@ -22,6 +22,7 @@ const KINDS: [&str; 14] = [
     "inferenceAvailability: {server: Triton}",
     "queueTime: {threshold: 5m}",
     "jobCompletion: {}",
+    "preemption: {}",
     "nodeHealth: {}",
     "gpuUtilization: {activeHours: {days: [Mon], timeZone: America/New_York}}",
 ];

@@ -52,6 +52,25 @@ fn a_failure_whose_cause_does_not_count_is_neither_good_nor_bad() {
 }
 
 #[test]
+fn evicted_workloads_burn_the_budget_but_not_those_that_their_own_limit_ended() {
+    let ended = |result: &str| format!(r#"gpuassay_workloads_ended_total{{{EXPORTED}, result="{result}"}}"#);
+    let summary = "a/chat o: GPU workloads are being evicted at 20.0 times the rate that the 99% target allows";
+    let simulation = |spec: &str| {
+        Simulation::of(&format!("target: 99, preemption: {spec}"))
+            .every(5)
+            .counter(&ended("NotEvicted"), &[(60, 4.0)])
+            .counter(&ended("Preemption"), &[(20, 1.0), (40, 0.0)])
+            .counter(&ended("Deactivation"), &[(60, 4.0)])
+    };
+    simulation("{}")
+        .reads(20, SLI, "0.800")
+        .alert(20, "FastBurn", json!({"severity": "critical", "page": "true"}), json!({"summary": summary}))
+        .firing(60, &[])
+        .run();
+    simulation("{evictionCauses: [Deactivation]}").reads(20, SLI, "0.500").run();
+}
+
+#[test]
 fn a_tenant_cannot_forge_the_operators_series() {
     Simulation::of("target: 95, jobCompletion: {}")
         .counter(

@@ -17,8 +17,9 @@ pub enum Keep {
 
 const OWN_KEYS: Keep = Keep::Only(&[("gpuassay.dev/*", Keep::All)]);
 
+/// An object's identity, times and owners, with these of its labels and annotations.
 macro_rules! metadata {
-    ($labels:expr) => {
+    ($labels:expr, $annotations:expr) => {
         Keep::Only(&[
             ("name", Keep::All),
             ("namespace", Keep::All),
@@ -29,10 +30,11 @@ macro_rules! metadata {
             ("deletionTimestamp", Keep::All),
             ("ownerReferences", Keep::All),
             ("labels", $labels),
-            ("annotations", OWN_KEYS),
+            ("annotations", $annotations),
         ])
     };
 }
+pub(crate) use metadata;
 
 impl Keep {
     /// Which object it is, and which version. It is small whatever the object holds.
@@ -44,9 +46,9 @@ impl Keep {
         ("generation", Self::All),
     ]);
     /// That, its times and owners, and the labels and annotations under `gpuassay.dev/`.
-    pub const METADATA: Self = metadata!(OWN_KEYS);
+    pub const METADATA: Self = metadata!(OWN_KEYS, OWN_KEYS);
     /// The same with every label.
-    pub const LABELLED_METADATA: Self = metadata!(Keep::All);
+    pub const LABELLED_METADATA: Self = metadata!(Keep::All, OWN_KEYS);
     /// That, and all that is not metadata.
     pub const OBJECT: Self = Self::Only(&[("metadata", Self::LABELLED_METADATA), ("*", Self::All)]);
 

@@ -13,6 +13,7 @@ mod page;
 use std::ops::ControlFlow;
 
 pub use keep::Keep;
+pub(crate) use keep::metadata;
 use kube::{
     Api, Client, Resource,
     api::{GetParams, ListParams},

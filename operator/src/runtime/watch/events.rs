@@ -28,6 +28,10 @@ pub enum Fault {
 }
 
 impl Fault {
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Kube(kube::Error::Api(status)) = self { Some(status.code) } else { None }
+    }
+
     /// Whether the watch cannot go on from its version.
     pub fn needs_list(&self) -> bool {
         match self {

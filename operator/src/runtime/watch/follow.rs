@@ -3,6 +3,7 @@
 use std::{ops::ControlFlow, time::Duration};
 
 use kube::{
+    Resource,
     api::WatchParams,
     runtime::{
         utils::Backoff,
@@ -10,8 +11,10 @@ use kube::{
     },
 };
 
+use serde::de::DeserializeOwned;
+
 use super::{
-    Change, Watch, Watched,
+    Change, Watch,
     events::{EventType, Events, Fault},
     intake::Arrival,
 };
@@ -24,10 +27,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const SHORTEST_REQUEST: Duration = Duration::from_secs(1);
 const SMALLEST_PAGE: u32 = 10;
 
-impl<K: Watched> Watch<K> {
+impl<K: Resource + DeserializeOwned> Watch<K> {
     /// Tells `take` of every change, for ever. Faults are logged, counted and retried with backoff.
     pub async fn follow(mut self, mut take: impl FnMut(Change<K>) + Send) {
-        let resource = K::plural(&());
+        let resource = self.label.clone();
         let errors = self.operator.metrics.watch_errors(&resource);
         let mut backoff = DefaultBackoff::default();
         loop {
@@ -38,7 +41,7 @@ impl<K: Watched> Watch<K> {
             };
             errors.inc();
             tracing::warn!(%resource, error = %fault, "cannot watch");
-            take(Change::Gap);
+            take(Change::Gap { code: fault.code() });
             if matches!(fault, Fault::Silent(_)) {
                 self.operator.connections.replace(&pool);
             }
@@ -63,7 +66,7 @@ impl<K: Watched> Watch<K> {
             field_selector: self.params.field_selector.clone(),
             ..WatchParams::default()
         };
-        let mut events = Events::since(&self.operator.client, &K::url_path(&(), None), params, &version).await?;
+        let mut events = Events::since(&self.operator.client, &self.url(None), params, &version).await?;
         while let Some(event) = events.next().await? {
             let json = event.object.get().as_bytes();
             let version = match event.r#type {
@@ -82,12 +85,13 @@ impl<K: Watched> Watch<K> {
         self.intake.usage.begin_list();
         let client = self.operator.client.clone();
         let params = self.params.clone();
+        let url = self.url(None);
         let mut is_answered = false;
         let visit = |json: &[u8]| {
             is_answered = true;
             self.hand_on(json, Arrival::Listed, take).map(|_| ControlFlow::Continue(()))
         };
-        let listed = read::list(&client, &K::url_path(&(), None), params, visit).await;
+        let listed = read::list(&client, &url, params, visit).await;
         // The API server gives a page a minute, which may be too little for one of large objects.
         if listed.is_err() && is_answered {
             self.params.limit = self.params.limit.map(|limit| (limit / 2).max(SMALLEST_PAGE));
@@ -102,6 +106,7 @@ impl<K: Watched> Watch<K> {
 
     /// Takes in objects that found no room, until one finds none again.
     async fn retry_ignored(&mut self, namespace: &str, take: &mut impl FnMut(Change<K>)) -> Result<(), Fault> {
+        let url = self.url(Some(namespace));
         let visit = |json: &[u8]| {
             let (_, changes) = self.intake.take(json, Arrival::Retried)?;
             if changes.iter().any(|change| matches!(change, Change::Ignored(_))) {
@@ -110,7 +115,6 @@ impl<K: Watched> Watch<K> {
             changes.into_iter().for_each(&mut *take);
             Ok(ControlFlow::Continue(()))
         };
-        let url = K::url_path(&(), Some(namespace));
         if read::list(&self.operator.client, &url, self.params.clone(), visit).await?.is_continue() {
             take(Change::Complete { namespace: namespace.to_owned(), is_complete: true });
         }
@@ -127,7 +131,7 @@ impl<K: Watched> Watch<K> {
         let (version, changes) = self.intake.take(json, arrival)?;
         for change in changes {
             if let Change::Ignored(ignored) = &change {
-                self.reporter.report::<K>(ignored);
+                self.reporter.report(&self.resource, ignored);
             }
             take(change);
         }

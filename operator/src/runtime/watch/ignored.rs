@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use kube::{Resource, api::ObjectMeta, core::PartialObjectMetaExt};
+use kube::{
+    Resource,
+    api::{ApiResource, DynamicObject, ObjectMeta},
+};
 use tokio::sync::Semaphore;
 
-use super::{Quota, Watched};
+use super::Quota;
 use crate::runtime::{Operator, read::Unreadable};
 
 /// Events that are being written for one watch. A flood of objects gets events for a few, and is counted in full.
@@ -44,28 +47,30 @@ impl Ignored {
 
 pub struct Reporter {
     operator: Operator,
+    label: String,
     permits: Arc<Semaphore>,
 }
 
 impl Reporter {
-    pub fn new<K: Watched>(operator: &Operator) -> Self {
+    pub fn new(operator: &Operator, label: &str) -> Self {
         // At 0 from the start, since `rate` misses the first step of a series that appears later.
         for reason in ["LimitExceeded", "Undecodable"] {
-            operator.metrics.ignored(&K::plural(&()), reason);
+            operator.metrics.ignored(label, reason);
         }
-        Self { operator: operator.clone(), permits: Arc::new(Semaphore::new(EVENTS_AT_ONCE)) }
+        Self { operator: operator.clone(), label: label.to_owned(), permits: Arc::new(Semaphore::new(EVENTS_AT_ONCE)) }
     }
 
-    pub fn report<K: Watched>(&self, ignored: &Ignored) {
+    pub fn report(&self, resource: &ApiResource, ignored: &Ignored) {
         let reason = ignored.cause.reason();
-        self.operator.metrics.ignored(&K::plural(&()), reason).inc();
+        self.operator.metrics.ignored(&self.label, reason).inc();
         let Ok(permit) = Arc::clone(&self.permits).try_acquire_owned() else { return };
         let message = ignored.message();
-        let object = ignored.metadata.clone().into_response_partial::<K>();
-        tracing::warn!(kind = &*K::kind(&()), namespace = object.meta().namespace, name = object.meta().name, message);
+        let object =
+            DynamicObject { types: None, metadata: ignored.metadata.clone(), data: ().into() }.object_ref(resource);
+        tracing::warn!(kind = resource.kind, namespace = object.namespace, name = object.name, message);
         let events = self.operator.events.clone();
         tokio::spawn(async move {
-            events.warning(&object, reason, &message).await;
+            events.publish(object, "Warning", reason, &message).await;
             drop(permit);
         });
     }

@@ -1,9 +1,10 @@
 //! Decides what becomes of each object that a watch brings, with no I/O.
 
-use kube::{ResourceExt, runtime::watcher::Event};
+use kube::{Resource, ResourceExt, runtime::watcher::Event};
+use serde::de::DeserializeOwned;
 
 use super::{
-    Change, Quota, Watched,
+    Change, Quota,
     ignored::{Cause, Ignored},
     quota::Usage,
 };
@@ -28,7 +29,7 @@ pub struct Intake<K> {
     pub usage: Usage,
 }
 
-impl<K: Watched> Intake<K> {
+impl<K: Resource + DeserializeOwned> Intake<K> {
     pub fn new(keep: Keep, quota: Quota, trusted: Vec<String>) -> Self {
         Self { keep, quota, trusted, weight: Box::new(|_| 1), usage: Usage::new(quota) }
     }
@@ -120,7 +121,7 @@ mod tests {
             Change::Gone(_) => "gone",
             Change::Ignored(_) => "ignored",
             Change::Complete { .. } => "full",
-            Change::Gap => "gap",
+            Change::Gap { .. } => "gap",
         };
         changes.into_iter().map(word).collect::<Vec<_>>().join(" ")
     }

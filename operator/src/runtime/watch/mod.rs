@@ -18,7 +18,7 @@ pub use ignored_status::{Limited, exists};
 use intake::Intake;
 use kube::{
     Resource,
-    api::{ListParams, ObjectMeta},
+    api::{ApiResource, DynamicObject, ListParams, ObjectMeta},
     runtime::watcher::{self, Event},
 };
 pub use quota::Quota;
@@ -44,12 +44,18 @@ pub enum Change<K> {
         is_complete: bool,
     },
     /// The watch failed. From now on, no news is not evidence that nothing happened.
-    Gap,
+    Gap {
+        /// The API server's status code, if it answered.
+        code: Option<u16>,
+    },
 }
 
 /// A watch of one kind in all namespaces. It starts with [`Watch::follow`].
 pub struct Watch<K> {
     operator: Operator,
+    resource: ApiResource,
+    /// The kind in logs and metrics.
+    label: String,
     params: ListParams,
     intake: Intake<K>,
     reporter: Reporter,
@@ -61,6 +67,20 @@ pub struct Watch<K> {
 impl<K: Watched> Watch<K> {
     /// `config` gives the selectors and the size of a page.
     pub fn new(operator: &Operator, config: watcher::Config, keep: Keep, quota: Quota) -> Self {
+        Self::of(operator, ApiResource::erase::<K>(&()), K::plural(&()).into_owned(), config, keep, quota)
+    }
+}
+
+impl<K: Resource + DeserializeOwned> Watch<K> {
+    /// For a kind that is known only at run time.
+    pub fn of(
+        operator: &Operator,
+        resource: ApiResource,
+        label: String,
+        config: watcher::Config,
+        keep: Keep,
+        quota: Quota,
+    ) -> Self {
         let params = ListParams {
             label_selector: config.label_selector,
             field_selector: config.field_selector,
@@ -71,7 +91,9 @@ impl<K: Watched> Watch<K> {
             operator: operator.clone(),
             params,
             intake: Intake::new(keep, quota, operator.trusted_namespaces.to_vec()),
-            reporter: Reporter::new::<K>(operator),
+            reporter: Reporter::new(operator, &label),
+            resource,
+            label,
             lists_after_gap: false,
             version: None,
         }
@@ -102,6 +124,10 @@ impl<K: Watched> Watch<K> {
 
     fn name(&self) -> String {
         let labels = self.params.label_selector.as_deref().unwrap_or_default();
-        format!("{} {labels}", K::plural(&())).trim_end().to_owned()
+        format!("{} {labels}", self.label).trim_end().to_owned()
+    }
+
+    fn url(&self, namespace: Option<&str>) -> String {
+        DynamicObject::url_path(&self.resource, namespace)
     }
 }

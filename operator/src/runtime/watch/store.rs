@@ -60,7 +60,7 @@ pub fn controller<K: Reconciled>(operator: &Operator) -> Controller<K> {
             }
         }
         Change::Ignored(ignored) => on_ignored(*ignored),
-        Change::Complete { .. } | Change::Gap => {}
+        Change::Complete { .. } | Change::Gap { .. } => {}
     }));
     Controller::for_stream(stream::pending(), store).reconcile_on(triggers)
 }

@@ -6,7 +6,9 @@ mod tests;
 
 use assay_crds::{
     conditions::{Conditions, READY, RECONCILING, STALLED},
-    tenant_slo::{ObjectiveStatus, RETENTION_SUFFICIENT, RULES_LOADED, Reason, SloStatus, State, TenantSLO},
+    tenant_slo::{
+        ObjectiveStatus, RETENTION_SUFFICIENT, RULES_LOADED, Reason, SloStatus, State, TenantSLO, WORKLOADS_WATCHED,
+    },
 };
 use assay_report::Duration;
 use assay_rules::{Refusal, RenderedObjective};
@@ -14,7 +16,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use objective::Row;
 
-use super::{live::Answer, rule::Obstacle};
+use super::{live::Answer, rule::Obstacle, workloads::Shown};
 
 /// What became of the rule. Rules are named as `namespace/name`.
 pub enum Outcome {
@@ -26,17 +28,20 @@ pub enum Outcome {
 /// A condition's status, reason and message.
 type Finding = (Option<bool>, Reason, String);
 
-pub fn decide(slo: &TenantSLO, outcome: &Outcome, answer: &Answer, now: Timestamp) -> SloStatus {
-    let rows = rows(slo, outcome, answer);
+pub fn decide(slo: &TenantSLO, outcome: &Outcome, answer: &Answer, workloads: &Shown, now: Timestamp) -> SloStatus {
+    let rows = rows(slo, outcome, answer, workloads);
     let previous = slo.status.as_ref().map_or(&[][..], |status| &status.conditions);
     let conditions = findings(slo, outcome, answer, &rows).into_iter().fold(
         Conditions::new(previous, slo.metadata.generation, now),
         |conditions, (type_, (status, reason, message))| conditions.with(type_, status, reason, &message),
     );
+    let conditions = workloads.unwatched.iter().fold(conditions, |conditions, (reason, message)| {
+        conditions.with(WORKLOADS_WATCHED, Some(false), reason, message)
+    });
     let objectives: Vec<_> = rows.iter().map(Row::status).collect();
     let known = objectives.iter().any(|objective| objective.state != State::Unknown);
     let firing: usize = objectives.iter().map(|objective| objective.alerts.len()).sum();
-    let without_groups = |row: &Row| ObjectiveStatus { groups: Vec::new(), ..row.status() };
+    let in_brief = |row: &Row| ObjectiveStatus { groups: Vec::new(), misses: Vec::new(), ..row.status() };
     SloStatus {
         observed_generation: slo.metadata.generation.unwrap_or_default(),
         conditions: conditions.build(),
@@ -45,14 +50,15 @@ pub fn decide(slo: &TenantSLO, outcome: &Outcome, answer: &Answer, now: Timestam
             Outcome::Refused { earlier, .. } => earlier.as_deref().map(Into::into),
             Outcome::Blocked(_) => None,
         },
-        worst: rows.iter().min_by(|a, b| a.urgency(b)).filter(|_| known).map(without_groups),
+        worst: rows.iter().min_by(|a, b| a.urgency(b)).filter(|_| known).map(in_brief),
         // "No alerts" would be a claim about rules that are not running.
         firing_alerts: (firing > 0 || rows.iter().all(Row::is_loaded)).then_some(firing as u32),
         objectives,
+        queue: workloads.queue.clone(),
     }
 }
 
-fn rows<'a>(slo: &'a TenantSLO, outcome: &'a Outcome, answer: &'a Answer) -> Vec<Row<'a>> {
+fn rows<'a>(slo: &'a TenantSLO, outcome: &'a Outcome, answer: &'a Answer, workloads: &'a Shown) -> Vec<Row<'a>> {
     let figures = match answer {
         Answer::Figures(snapshot) => snapshot.slos.get(&(slo.namespace().unwrap_or_default(), slo.name_any())),
         _ => None,
@@ -64,6 +70,12 @@ fn rows<'a>(slo: &'a TenantSLO, outcome: &'a Outcome, answer: &'a Answer) -> Vec
             spec,
             rendered: rendered.get(index),
             figures: figures.and_then(|all| all.get(&spec.name)),
+            misses: workloads.misses.get(index).map_or(&[], Vec::as_slice),
+            unwatched: workloads
+                .unwatched
+                .as_ref()
+                .filter(|_| spec.indicator.counts_workloads())
+                .map(|(_, message)| &**message),
         })
         .collect()
 }

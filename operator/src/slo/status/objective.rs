@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use assay_crds::tenant_slo::{AlertName, GroupStatus, Objective, ObjectiveStatus, State};
+use assay_crds::tenant_slo::{AlertName, GroupStatus, Objective, ObjectiveStatus, State, WorkloadNote};
 use assay_report::Label;
 use assay_rules::RenderedObjective;
 
@@ -17,6 +17,9 @@ pub struct Row<'a> {
     pub spec: &'a Objective,
     pub rendered: Option<&'a RenderedObjective>,
     pub figures: Option<&'a Figures>,
+    pub misses: &'a [WorkloadNote],
+    /// Why some of the workloads that it is about are not counted.
+    pub unwatched: Option<&'a str>,
 }
 
 impl Row<'_> {
@@ -45,6 +48,7 @@ impl Row<'_> {
             coverage: self.whole().coverage.map(|coverage| percent(coverage, 0)),
             alerts: self.figures.iter().flat_map(|figures| &figures.alerts).copied().collect(),
             groups: self.groups(),
+            misses: self.misses.to_vec(),
             message: self.message().map(Into::into),
         }
     }
@@ -98,7 +102,7 @@ impl Row<'_> {
         match self.budget_remaining(attained) {
             Some(left) if left < 0.0 => State::Missed,
             _ if !observed => State::NoData,
-            _ if figures.is_in_doubt => State::Unresolved,
+            _ if figures.is_in_doubt || self.unwatched.is_some() => State::Unresolved,
             Some(left) if undecided_of_budget > left => State::Unresolved,
             Some(_) if attained.coverage < Some(LEAST_COVERAGE) => State::Provisional,
             Some(_) => State::Met,
@@ -108,6 +112,9 @@ impl Row<'_> {
     }
 
     fn message(&self) -> Option<String> {
+        if let Some(unwatched) = self.unwatched {
+            return Some(unwatched.to_owned());
+        }
         let Some((figures, observed)) = self.current() else { return self.rendered?.advice.clone() };
         let maintenance = "A maintenance window is open, so nothing is spent and nobody is paged.";
         let gone =

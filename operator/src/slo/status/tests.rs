@@ -38,13 +38,13 @@ fn answer(jobs: Figures, ttft: Figures) -> Answer {
 /// Decides, and checks what must hold for every status.
 fn status(outcome: &Outcome, answer: &Answer) -> SloStatus {
     let mut slo = slo();
-    let status = decide(&slo, outcome, answer, Timestamp::UNIX_EPOCH);
+    let status = decide(&slo, outcome, answer, &Shown::default(), Timestamp::UNIX_EPOCH);
     let holding = [READY, RECONCILING, STALLED].into_iter().filter(|type_| is_true(&status.conditions, type_));
     assert_eq!((holding.count(), status.observed_generation), (1, 3));
     assert!(status.objectives.iter().all(|objective| objective.state != State::Met || objective.sli.is_some()));
     // What the API server gives back must compare equal to the next decision, or every pass would write.
     slo.status = Some(serde_json::from_value(json!(status)).unwrap());
-    assert_eq!(slo.status, Some(decide(&slo, outcome, answer, Timestamp::now())));
+    assert_eq!(slo.status, Some(decide(&slo, outcome, answer, &Shown::default(), Timestamp::now())));
     status
 }
 
@@ -127,7 +127,7 @@ fn each_group_has_its_state_and_those_left_out_are_named() {
         is_in_maintenance: true,
         ..measured(0.99)
     };
-    let status = decide(&slo, &applied(), &answer(idle(), ttft), Timestamp::UNIX_EPOCH);
+    let status = decide(&slo, &applied(), &answer(idle(), ttft), &Shown::default(), Timestamp::UNIX_EPOCH);
     let groups = json!([
         {"name": "b", "state": "Missed", "sli": "99%", "budgetRemaining": "-900%"},
         {"name": "a", "state": "Met", "sli": "100%", "budgetRemaining": "100%"},
@@ -160,7 +160,9 @@ fn a_new_target_is_held_against_the_sli_at_once() {
     ] {
         let mut slo = slo();
         slo.spec.objectives[0].target = target;
-        let jobs = decide(&slo, &applied(), &answer(measured(sli), idle()), Timestamp::UNIX_EPOCH).objectives.remove(0);
+        let jobs = decide(&slo, &applied(), &answer(measured(sli), idle()), &Shown::default(), Timestamp::UNIX_EPOCH)
+            .objectives
+            .remove(0);
         assert_eq!((jobs.state, jobs.budget_remaining.as_deref()), (state, Some(left)), "{target}");
     }
 }

@@ -1,8 +1,8 @@
 //! Writes the meters out for a scrape.
 
-use std::{collections::HashMap, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
-use assay_crds::tenant_slo::FailureCause;
+use assay_crds::tenant_slo::{EvictionCause, FailureCause};
 use assay_rules::series::workloads::*;
 use jiff::Timestamp;
 use prometheus_client::{
@@ -25,6 +25,8 @@ type Labels = Vec<(&'static str, String)>;
 pub struct Scrape {
     pub waits: Vec<(Labels, u64)>,
     pub jobs: Vec<(Labels, u64)>,
+    pub evictions: Vec<(Labels, u64)>,
+    pub ended: Vec<(Labels, u64)>,
     pub gpu_seconds: Vec<(Labels, u64)>,
     pub overdue: Vec<(Labels, u64)>,
     pub longest_wait: Vec<(Labels, u64)>,
@@ -42,20 +44,16 @@ struct Present {
 impl Scrape {
     pub fn of(tracker: &mut Tracker, now: Timestamp) -> Self {
         let mut scrape = Self::default();
-        if !tracker.is_current() {
-            return scrape;
-        }
-        let mut present: HashMap<String, Present> = HashMap::new();
-        for (namespace, length) in tracker.waiting(now) {
-            present.entry(namespace.into()).or_default().waiting.push(length);
-        }
-        for namespace in tracker.running() {
-            present.entry(namespace.into()).or_default().running_pods += 1;
-        }
-        let incomplete = tracker.incomplete();
-        for (namespace, tenant) in tracker.meters.0.iter_mut().filter(|(namespace, _)| !incomplete.contains(*namespace))
-        {
-            scrape.add(namespace, tenant, &present.remove(namespace).unwrap_or_default());
+        let current: Vec<String> =
+            tracker.meters.tenants.keys().filter(|name| tracker.is_current(name)).cloned().collect();
+        for name in current {
+            let present = tracker.namespaces.get(&name).map(|namespace| Present {
+                waiting: namespace.workloads.values().filter_map(|it| Some(it.wait()?.length(now))).collect(),
+                running_pods: namespace.running_pods() as u64,
+            });
+            if let Some(tenant) = tracker.meters.tenants.get_mut(&name) {
+                scrape.add(&name, tenant, &present.unwrap_or_default());
+            }
         }
         scrape
     }
@@ -80,6 +78,17 @@ impl Scrape {
             let series = |it: Health| (labels(&[at, (RESULT, it.label())]), time.get(&it).map_or(0, Duration::as_secs));
             self.gpu_seconds.extend(Health::ALL.map(series));
         }
+        if let Some(evictions) = tenant.evictions.as_mut().map(|meter| meter.scrape()) {
+            self.ended
+                .push((labels(&[(RESULT, NOT_EVICTED)]), evictions.ended.get(&None).copied().unwrap_or_default()));
+            for cause in EvictionCause::ALL {
+                let name = cause.to_string();
+                self.evictions
+                    .push((labels(&[(CAUSE, &name)]), evictions.each.get(&cause).copied().unwrap_or_default()));
+                self.ended
+                    .push((labels(&[(RESULT, &name)]), evictions.ended.get(&Some(cause)).copied().unwrap_or_default()));
+            }
+        }
         let Some(jobs) = tenant.jobs.as_mut().map(|meter| meter.scrape()) else { return };
         for cause in std::iter::once(None).chain(FailureCause::ALL.map(Some)) {
             let result = cause.map_or(COMPLETE.to_owned(), |cause| cause.to_string());
@@ -93,7 +102,9 @@ impl Collector for Shared {
         let scrape = Scrape::of(&mut self.lock(), Timestamp::now());
         for (name, help, series) in [
             (WAITS, "Waits of GPU workloads that met or passed the threshold.", &scrape.waits),
-            (JOBS, "GPU Jobs that ended, by result.", &scrape.jobs),
+            (JOBS, "GPU jobs that completed or failed, by result.", &scrape.jobs),
+            (EVICTIONS, "Evictions of GPU workloads, by cause.", &scrape.evictions),
+            (ENDED, "GPU workloads that ran and ended, by their worst eviction.", &scrape.ended),
             (GPU_SECONDS, "GPU time that pods held, by what was known of their nodes.", &scrape.gpu_seconds),
             (OVERDUE, "GPU workloads that are waiting past the threshold.", &scrape.overdue),
             (LONGEST_WAIT, "The longest wait in progress.", &scrape.longest_wait),

@@ -1,16 +1,27 @@
-//! Counts tenants' waits for GPUs, how their Jobs end and what nodes they run on, which no standard exporter does.
+//! Counts tenants' waits for GPUs, how their workloads end and what nodes they run on, which no standard exporter does.
+//!
+//! ```text
+//! watches --kinds--> facts --namespace--> members --workload--> meters --export--> /metrics
+//!                                                                  '------digest--> status
+//! ```
 //!
 //! Counting is at most once. Each counter takes only events that happened after it was made, so a restart loses the
 //! events in its gap and repeats none. While a watch is broken nothing is exported, and the gap lowers coverage.
 
+mod digest;
 mod export;
+mod facts;
 mod health;
+mod kinds;
+mod members;
 mod meters;
-mod objects;
+mod namespace;
 mod reads;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod watches;
+mod workload;
 
 use std::{
     collections::HashSet,
@@ -18,34 +29,23 @@ use std::{
     time::Duration,
 };
 
-use assay_crds::{names::RUN_UID_LABEL, outcome::Verdict, tenant_slo::TenantSLO};
+use assay_crds::{outcome::Verdict, tenant_slo::TenantSLO};
+pub use digest::{Digest, Shown};
 use futures::channel::mpsc;
 use health::Recorded;
 use jiff::Timestamp;
-use kube::runtime::{
-    reflector::{ObjectRef, Store},
-    watcher::Config,
-};
-use objects::{Job, Pod};
+pub use kinds::Gpus;
+use kube::runtime::reflector::{ObjectRef, Store};
 pub use reads::refusal;
+use tokio::sync::watch;
 use tracker::Tracker;
 
 use crate::cache::Caches;
-use crate::runtime::{
-    Operator,
-    watch::{Quota, Watch},
-};
+use crate::runtime::Operator;
 
-/// Of the pods that ask for GPUs, and again of such Jobs.
-const QUOTA: Quota = Quota::Objects(20_000);
-
-#[derive(clap::Args, Debug)]
-#[group(id = "workloads")]
-pub struct Settings {
-    /// Pods and Jobs count as GPU workloads if they ask for a resource whose name starts with this. Repeatable.
-    #[arg(long = "gpu-resource-prefix", value_name = "PREFIX", default_values = ["nvidia.com/gpu", "nvidia.com/mig-"])]
-    gpu_prefixes: Vec<String>,
-}
+/// A busy queue changes all the time, so statuses follow it every so many ticks, and so many of them each time.
+const TICKS_PER_DIGEST: u64 = 5;
+const STATUSES_PER_DIGEST: usize = 50;
 
 #[derive(Clone, Debug, Default)]
 struct Shared(Arc<Mutex<Tracker>>);
@@ -56,64 +56,55 @@ impl Shared {
     }
 }
 
-/// Registers the metrics and keeps them for ever. Gives each TenantSLO whose thresholds gain or lose their room.
-pub fn count(
-    operator: &Operator,
-    caches: Caches,
-    settings: Settings,
-    slos: Store<TenantSLO>,
-) -> mpsc::UnboundedReceiver<ObjectRef<TenantSLO>> {
+pub struct Counting {
+    pub digest: watch::Receiver<Digest>,
+    /// Each TenantSLO whose status is behind the digest, or whose thresholds gain or lose their room.
+    pub outdated: mpsc::UnboundedReceiver<ObjectRef<TenantSLO>>,
+}
+
+/// Registers the metrics and keeps them for ever.
+pub fn count(operator: &Operator, caches: Caches, gpus: Gpus, slos: Store<TenantSLO>) -> Counting {
     let tracker = Shared::default();
     operator.metrics.register(|registry| registry.register_collector(Box::new(tracker.clone())));
-    let gpus: Arc<[String]> = settings.gpu_prefixes.into();
-    follow_pods(operator, tracker.clone(), Arc::clone(&gpus));
-    follow_jobs(operator, tracker.clone(), gpus);
-    let (notify, changes) = mpsc::unbounded();
-    tokio::spawn(keep_time(caches, slos, tracker, notify));
-    changes
-}
-
-fn follow_pods(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
-    // Agent pods would be left out anyway, and the API server need not send them twice.
-    let tenants = Config::default().labels(&format!("!{RUN_UID_LABEL}"));
-    let wanted = Arc::clone(&gpus);
-    let watch =
-        Watch::new(operator, tenants, Pod::FIELDS, QUOTA).weighing(move |pod: &Pod| pod.asks_for(&wanted).into());
-    tokio::spawn(watch.listing_after_gaps().follow(move |change| tracker.lock().on_pod(change, &gpus)));
-}
-
-fn follow_jobs(operator: &Operator, tracker: Shared, gpus: Arc<[String]>) {
-    let wanted = Arc::clone(&gpus);
-    let watch = Watch::new(operator, Config::default(), Job::FIELDS, QUOTA)
-        .weighing(move |job: &Job| job.asks_for(&wanted).into());
-    tokio::spawn(
-        watch.listing_after_gaps().follow(move |change| tracker.lock().on_job(change, &gpus, Timestamp::now())),
-    );
+    watches::start(operator, &tracker, gpus);
+    let (notify, outdated) = mpsc::unbounded();
+    let (publish, digest) = watch::channel(Digest::default());
+    tokio::spawn(keep_time(caches, slos, tracker, publish, notify));
+    Counting { digest, outdated }
 }
 
 async fn keep_time(
     caches: Caches,
     slos: Store<TenantSLO>,
     tracker: Shared,
+    publish: watch::Sender<Digest>,
     notify: mpsc::UnboundedSender<ObjectRef<TenantSLO>>,
 ) {
     // Until then, every node would count as untested.
     tokio::join!(caches.nodes.listed(), caches.verdicts.listed());
     let mut notified = HashSet::new();
-    loop {
+    for tick in 0.. {
         let now = Timestamp::now();
         let all = slos.state();
         let refused = tracker.lock().meters.keep_for(all.iter().map(|slo| &**slo), now);
         let refused: HashSet<_> = refused.into_iter().map(|slo| &slo.metadata.uid).collect();
+        tracker.lock().tick(|node| recorded(&caches, node), now);
         // By its status, since room can go and come back between two ticks.
-        let outdated: Vec<_> =
+        let mut outdated: Vec<_> =
             all.iter().filter(|slo| refused.contains(&slo.metadata.uid) != reads::is_refused(slo)).collect();
         // Once for each version, so that a status that cannot be written is retried with backoff.
-        for slo in outdated.iter().filter(|slo| !notified.contains(&slo.metadata.resource_version)) {
-            drop(notify.unbounded_send(ObjectRef::from_obj(&***slo)));
+        let versions = outdated.iter().map(|slo| slo.metadata.resource_version.clone()).collect();
+        outdated.retain(|slo| !notified.contains(&slo.metadata.resource_version));
+        notified = versions;
+        if tick % TICKS_PER_DIGEST == 0 {
+            let digest = Digest::of(&tracker.lock(), now);
+            let mut behind: Vec<_> = all.iter().filter(|slo| digest.shown(slo) != Shown::by(slo)).collect();
+            publish.send_replace(digest);
+            // The longest unwritten first.
+            behind.sort_by_key(|slo| slo.metadata.resource_version.as_deref().map(|version| (version.len(), version)));
+            outdated.extend(behind.into_iter().take(STATUSES_PER_DIGEST));
         }
-        notified = outdated.iter().map(|slo| slo.metadata.resource_version.clone()).collect();
-        tracker.lock().tick(|node| recorded(&caches, node), now);
+        outdated.into_iter().for_each(|slo| drop(notify.unbounded_send(ObjectRef::from_obj(&**slo))));
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }

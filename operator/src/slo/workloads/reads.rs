@@ -17,22 +17,27 @@ pub enum Reads {
     Waits(Duration),
     GpuTime(Duration),
     Jobs,
+    Evictions,
     RunningPods,
 }
 
 impl Reads {
-    fn of(slo: &TenantSLO) -> Vec<Self> {
-        let reads = slo.spec.objectives.iter().filter_map(|objective| match &objective.indicator {
+    pub fn by(indicator: &Indicator) -> Option<Self> {
+        match indicator {
             Indicator::QueueTime(queue) => Some(Self::Waits(queue.threshold.get())),
             Indicator::NodeHealth(nodes) => Some(Self::GpuTime(nodes.max_age.get())),
             Indicator::JobCompletion(_) => Some(Self::Jobs),
+            Indicator::Preemption(_) => Some(Self::Evictions),
             Indicator::GpuUtilization(_) => Some(Self::RunningPods),
             Indicator::InferenceLatency(_)
             | Indicator::InferenceAvailability(_)
             | Indicator::Ratio(_)
             | Indicator::Probe(_) => None,
-        });
-        reads.collect()
+        }
+    }
+
+    fn of(slo: &TenantSLO) -> Vec<Self> {
+        slo.spec.objectives.iter().filter_map(|objective| Self::by(&objective.indicator)).collect()
     }
 }
 

@@ -1,246 +1,175 @@
-//! Follows each GPU workload, a Job or a pod that has none, from its creation to its end.
+//! Takes in what the watches bring, and knows for which namespaces that is the whole truth.
 
 use std::{
     collections::{HashMap, HashSet},
     time::Duration,
 };
 
-use assay_crds::tenant_slo::FailureCause;
-use jiff::Timestamp;
-use kube::runtime::watcher::Event;
+use jiff::{SignedDuration, Timestamp};
+use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Event};
 
 use super::{
     health::Recorded,
-    meters::{Meters, Wait},
-    objects::{Job, JobEnd, JobFacts, Pod, PodFacts},
+    kinds::{Gpus, KINDS},
+    meters::{Meters, Tenant},
+    namespace::Namespace,
+    workload::Clock,
 };
 use crate::runtime::watch::Change;
 
 /// How long the watches get to bring news before their silence is believed. Stored times are also cut to seconds.
 const LAG: Duration = Duration::from_secs(3);
+/// A watch that has failed for less than this is no news for a tenant.
+const LASTING: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Debug, Default)]
 pub struct Tracker {
     pub meters: Meters,
-    /// By the UID of the Job or the lone pod.
-    workloads: HashMap<String, Workload>,
-    pods: Watch,
-    jobs: Watch,
-    last_tick: Option<Timestamp>,
+    pub namespaces: HashMap<String, Namespace>,
+    /// In the order of `KINDS`.
+    watches: [Watch; KINDS.len()],
+    /// Since when the built-in kinds have been watched without a gap, and the last tick in that time.
+    unbroken: Option<(Timestamp, Timestamp)>,
 }
 
-/// Which objects of one kind exist.
 #[derive(Debug, Default)]
 struct Watch {
-    current: bool,
-    lists: u64,
+    state: State,
+    lists: u32,
+    /// When it last ceased to be current.
+    broken_at: Option<Timestamp>,
     /// The namespaces that have more objects than are kept.
     incomplete: HashSet<String>,
-    /// For each object's UID: its workload's, and the last list that it was seen in or after.
-    known: HashMap<String, (String, u64)>,
 }
 
-#[derive(Debug, Default)]
-struct Workload {
-    namespace: String,
-    /// How many pods end the wait. Not known while a Job's pods have been seen and the Job has not.
-    full_set: Option<usize>,
-    wait: Option<Wait>,
-    /// Boxed, since the smallest map has room for four and most workloads have one.
-    pods: HashMap<String, Box<PodFacts>>,
-    /// From the newest pod that went wrong, kept after that pod is deleted.
-    failure: Option<(Timestamp, FailureCause)>,
-    end: Ending,
-    /// Whether the Job or the lone pod exists.
-    exists: bool,
-}
-
-#[derive(Debug, Default)]
-enum Ending {
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum State {
     #[default]
-    NotYet,
-    /// Waiting for the last news of its pods, which holds the cause.
-    Seen {
-        noticed: Timestamp,
-        at: Timestamp,
-        how: JobEnd,
-    },
-    Counted,
+    Starting,
+    Current,
+    Forbidden,
+    Failing,
 }
 
-impl Watch {
-    /// Gives the object that the change brings, and the UIDs of those that are gone.
-    fn take<K: kube::Resource>(&mut self, change: Change<K>) -> (Option<K>, Vec<String>) {
-        match change {
-            Change::Gap => self.current = false,
-            Change::Ignored(_) => {}
-            Change::Gone(metadata) => return (None, metadata.uid.into_iter().collect()),
-            Change::Complete { namespace, is_complete: true } => _ = self.incomplete.remove(&namespace),
-            Change::Complete { namespace, is_complete: false } => _ = self.incomplete.insert(namespace),
-            Change::Event(Event::Init) => {
-                self.current = false;
-                self.lists += 1;
-                self.incomplete.clear();
-            }
-            Change::Event(Event::InitApply(object) | Event::Apply(object)) => return (Some(object), Vec::new()),
-            Change::Event(Event::Delete(object)) => {
-                let uid = object.meta().uid.clone();
-                return (Some(object), uid.into_iter().collect());
-            }
-            Change::Event(Event::InitDone) => {
-                self.current = true;
-                let missing = self.known.iter().filter(|(_, (_, list))| *list < self.lists);
-                return (None, missing.map(|(uid, _)| uid.clone()).collect());
-            }
-        }
-        (None, Vec::new())
-    }
-
-    /// An object stays with the workload that it was first seen in, so a pod that is orphaned does not wait again.
-    fn note(&mut self, uid: &str, workload: &str) -> String {
-        let entry = self.known.entry(uid.to_owned()).or_insert_with(|| (workload.to_owned(), 0));
-        entry.1 = self.lists;
-        entry.0.clone()
-    }
+/// The kinds that the cluster has and the operator cannot watch.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unwatched {
+    pub forbidden: Vec<String>,
+    pub failing: Vec<String>,
 }
 
 impl Tracker {
-    /// Whether both watches have listed and are unbroken.
-    pub fn is_current(&self) -> bool {
-        self.pods.current && self.jobs.current
-    }
-
-    /// The namespaces whose figures would leave some of their workloads out.
-    pub fn incomplete(&self) -> HashSet<String> {
-        &self.pods.incomplete | &self.jobs.incomplete
-    }
-
-    pub fn on_pod(&mut self, change: Change<Pod>, gpus: &[String]) {
-        let (pod, gone) = self.pods.take(change);
-        if let Some(pod) = pod.and_then(|pod| pod.facts(gpus)) {
-            let key = self.pods.note(&pod.uid, pod.job_uid.as_ref().unwrap_or(&pod.uid));
-            let alone = key == pod.uid;
-            self.workloads.entry(key).or_default().see_pod(pod, alone, &mut self.meters);
+    /// `kind` is a place in `KINDS`.
+    pub fn on(&mut self, kind: usize, change: Change<DynamicObject>, gpus: &Gpus, now: Timestamp) {
+        let watch = &mut self.watches[kind];
+        let listed = (kind as u8, watch.lists);
+        let is_deleted = matches!(change, Change::Event(Event::Delete(_)));
+        let deleted = match change {
+            Change::Event(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) => {
+                if let Some(facts) = KINDS[kind].facts(&object, gpus) {
+                    let namespace = self.namespaces.entry(object.namespace().unwrap_or_default()).or_default();
+                    namespace.see(KINDS[kind].id(&object.metadata), facts, listed, now);
+                }
+                is_deleted.then_some(object.metadata)
+            }
+            Change::Gone(metadata) => Some(*metadata),
+            other => return self.on_watch(kind, other, now),
+        };
+        if let Some(metadata) = deleted
+            && let Some(namespace) = self.namespaces.get_mut(metadata.namespace.as_deref().unwrap_or_default())
+        {
+            namespace.delete(KINDS[kind].id(&metadata), now);
         }
-        for (uid, (key, _)) in gone.iter().filter_map(|uid| self.pods.known.remove_entry(uid)) {
-            if let Some(workload) = self.workloads.get_mut(&key) {
-                workload.pods.remove(&uid);
-                workload.exists &= key != uid;
+    }
+
+    fn on_watch(&mut self, kind: usize, change: Change<DynamicObject>, now: Timestamp) {
+        let watch = &mut self.watches[kind];
+        match change {
+            Change::Complete { namespace, is_complete: true } => _ = watch.incomplete.remove(&namespace),
+            Change::Complete { namespace, is_complete: false } => _ = watch.incomplete.insert(namespace),
+            Change::Gap { code } => {
+                watch.state = if code == Some(403) { State::Forbidden } else { State::Failing };
+                watch.broken_at.get_or_insert(now);
+            }
+            Change::Event(Event::Init) => {
+                if watch.state == State::Current {
+                    watch.state = State::Failing;
+                }
+                watch.broken_at.get_or_insert(now);
+                watch.lists += 1;
+                watch.incomplete.clear();
+            }
+            Change::Event(Event::InitDone) => {
+                watch.state = State::Current;
+                let last_seen = watch.broken_at.take().unwrap_or(now);
+                self.namespaces.values_mut().for_each(|it| it.end_list((kind as u8, watch.lists), last_seen));
+            }
+            _ => {}
+        }
+        self.unbroken.take_if(|_| KINDS[kind].is_built_in() && watch.state != State::Current);
+    }
+
+    /// The cluster does not serve the kind, which is the same as having none of it.
+    pub fn absent(&mut self, kind: usize, now: Timestamp) {
+        self.on_watch(kind, Change::Event(Event::Init), now);
+        self.on_watch(kind, Change::Event(Event::InitDone), now);
+    }
+
+    /// Whether every watch has had its first answer, and those of pods and Jobs are unbroken.
+    fn can_count(&self) -> bool {
+        let mut watches = KINDS.iter().zip(&self.watches);
+        watches.all(|(kind, watch)| {
+            watch.state == State::Current || !(kind.is_built_in() || watch.state == State::Starting)
+        })
+    }
+
+    /// A bit for each kind whose watch is broken. That halts only the namespaces that use the kind.
+    fn broken(&self) -> u32 {
+        self.watches.iter().enumerate().map(|(kind, watch)| u32::from(watch.state != State::Current) << kind).sum()
+    }
+
+    /// Whether a namespace's figures are up to date, and leave none of its workloads out.
+    pub fn is_current(&self, name: &str) -> bool {
+        self.unbroken.is_some()
+            && self.namespaces.get(name).is_none_or(|namespace| namespace.kinds & self.broken() == 0)
+            && !self.watches.iter().any(|watch| watch.incomplete.contains(name))
+    }
+
+    /// `None` until every watch has had its first answer.
+    pub fn unwatched(&self, now: Timestamp) -> Option<Unwatched> {
+        let mut unwatched = Unwatched::default();
+        for (kind, watch) in KINDS.iter().zip(&self.watches) {
+            match watch.state {
+                State::Starting => return None,
+                State::Forbidden => unwatched.forbidden.push(kind.name()),
+                State::Failing if watch.broken_at.is_some_and(|at| at + LASTING < now) => {
+                    unwatched.failing.push(kind.name())
+                }
+                State::Failing | State::Current => {}
             }
         }
-    }
-
-    pub fn on_job(&mut self, change: Change<Job>, gpus: &[String], now: Timestamp) {
-        let (job, gone) = self.jobs.take(change);
-        if let Some(job) = job.and_then(|job| job.facts(gpus)) {
-            let key = self.jobs.note(&job.uid, &job.uid);
-            self.workloads.entry(key).or_default().see_job(&job, now);
-            self.workloads.entry(job.uid).or_default().end_wait_if_placed(&mut self.meters);
-        }
-        for (key, _) in gone.iter().filter_map(|uid| self.jobs.known.remove(uid)) {
-            self.workloads.entry(key).or_default().exists = false;
-        }
+        Some(unwatched)
     }
 
     /// Lets time pass. Without current watches, a wait that seems to go on may have ended.
     pub fn tick(&mut self, verdict: impl Fn(&str) -> Option<Recorded>, now: Timestamp) {
-        let since_last = self.last_tick.replace(now).and_then(|last| Duration::try_from(now.duration_since(last)).ok());
-        if !self.is_current() {
+        if !self.can_count() {
             return;
         }
-        self.workloads.retain(|_, workload| workload.advance(now - LAG, &mut self.meters));
+        let (watched_since, last_tick) = self.unbroken.unwrap_or((now, now));
+        self.unbroken = Some((watched_since, now));
+        let clock = Clock { now, certain: now - LAG, watched_since };
         // Nothing is known of a long pause between two ticks.
-        let passed = since_last.unwrap_or_default().min(LAG);
-        for pod in self.workloads.values().flat_map(|workload| workload.pods.values()) {
-            if let (Some((node, gpus)), Some(placed)) = (&pod.holding, pod.scheduled) {
-                self.meters.held(&pod.namespace, passed * *gpus, placed, || verdict(node));
+        let passed = Duration::try_from(now.duration_since(last_tick)).unwrap_or_default().min(LAG);
+        let broken = self.broken();
+        for (name, namespace) in self.namespaces.iter_mut().filter(|(_, namespace)| namespace.kinds & broken == 0) {
+            let mut unmetered = Tenant::default();
+            let tenant = self.meters.tenants.get_mut(name).unwrap_or(&mut unmetered);
+            namespace.advance(clock, tenant);
+            if !tenant.gpu_time.is_empty() {
+                namespace.hold_gpus(passed, &verdict, tenant);
             }
         }
-    }
-
-    /// The namespace and length so far of each wait in progress.
-    pub fn waiting(&self, now: Timestamp) -> impl Iterator<Item = (&str, Duration)> {
-        self.workloads.values().filter_map(move |it| Some((it.namespace.as_str(), it.wait.as_ref()?.length(now))))
-    }
-
-    /// The namespace of each running pod.
-    pub fn running(&self) -> impl Iterator<Item = &str> {
-        self.workloads
-            .values()
-            .flat_map(|it| it.pods.values())
-            .filter(|pod| pod.running)
-            .map(|pod| pod.namespace.as_str())
-    }
-}
-
-impl Workload {
-    fn see_pod(&mut self, pod: PodFacts, alone: bool, meters: &mut Meters) {
-        if alone && self.full_set.is_none() {
-            self.full_set = Some(1);
-            self.wait = Some(Wait::new(pod.created));
-            self.exists = true;
-        }
-        if alone && pod.failed && pod.scheduled.is_none() {
-            self.wait = None;
-        }
-        // Among pods of the same age, one that names a cause outranks one that only failed.
-        let rank = |(created, cause): (Timestamp, FailureCause)| (created, cause != FailureCause::Other);
-        let own = pod.failure.map(|cause| (pod.created, cause));
-        self.failure = self.failure.into_iter().chain(own).max_by_key(|failure| rank(*failure));
-        self.namespace.clone_from(&pod.namespace);
-        self.pods.insert(pod.uid.clone(), Box::new(pod));
-        self.end_wait_if_placed(meters);
-    }
-
-    fn see_job(&mut self, job: &JobFacts, now: Timestamp) {
-        // A Job that had run before it was first seen ended its wait then, and may have been counted by a predecessor.
-        if self.full_set.is_none() && !job.has_run && job.end.is_none() {
-            self.wait = Some(Wait::new(job.created));
-        }
-        self.full_set = Some(job.full_set);
-        self.exists = true;
-        self.namespace.clone_from(&job.namespace);
-        if let (Ending::NotYet, Some((at, how))) = (&self.end, job.end) {
-            self.end = Ending::Seen { noticed: now, at, how };
-        }
-    }
-
-    fn end_wait_if_placed(&mut self, meters: &mut Meters) {
-        let Some(full_set) = self.full_set.filter(|full_set| self.wait.is_some() && self.pods.len() >= *full_set)
-        else {
-            return;
-        };
-        // A failed pod and its replacement are not two of a set.
-        let members = self.pods.values().filter(|pod| !pod.failed || full_set == 1);
-        let mut placed: Vec<Timestamp> = members.filter_map(|pod| pod.scheduled).collect();
-        placed.sort_unstable();
-        if let Some(&at) = placed.get(full_set - 1)
-            && let Some(wait) = self.wait.take()
-        {
-            meters.scheduled(&self.namespace, wait, at);
-        }
-    }
-
-    /// Counts what is certain to have happened by `certain`. Says whether the workload must be kept.
-    fn advance(&mut self, certain: Timestamp, meters: &mut Meters) -> bool {
-        let ended = if let Ending::Seen { at, .. } = self.end { at } else { certain };
-        // One that was withdrawn within the threshold is neither good nor bad.
-        if let Some(wait) = self.wait.as_mut().filter(|_| self.exists) {
-            meters.still_waiting(&self.namespace, wait, certain.min(ended));
-        }
-        if let Ending::Seen { noticed, at, how } = self.end
-            && noticed <= certain
-        {
-            let failure = match how {
-                JobEnd::Complete => None,
-                JobEnd::PastDeadline => Some(FailureCause::Deadline),
-                JobEnd::Failed => Some(self.failure.map_or(FailureCause::Other, |(_, cause)| cause)),
-            };
-            meters.job_ended(&self.namespace, at, failure);
-            self.end = Ending::Counted;
-            self.wait = None;
-        }
-        self.wait.take_if(|_| !self.exists);
-        self.exists || !self.pods.is_empty() || matches!(self.end, Ending::Seen { .. })
+        self.namespaces.retain(|_, namespace| !namespace.is_empty());
     }
 }

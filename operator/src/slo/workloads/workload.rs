@@ -1,0 +1,326 @@
+//! Follows one workload from its creation to its end.
+//!
+//! ```text
+//! Waiting --whole gang placed--> Running --outcome, or deleted--> Ended
+//!    ^------------evicted-----------'
+//! ```
+
+use std::sync::Arc;
+
+use assay_crds::tenant_slo::{EvictionCause, FailureCause};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    facts::{End, Eviction, Hold, Outcome, Role, Why},
+    members::{AsksForGpus, Member, Members, Turn},
+    meters::{Tenant, Wait},
+};
+
+/// Longer than a Job's longest pause before it replaces a pod.
+const REPLACEMENT: SignedDuration = SignedDuration::from_mins(10);
+/// Pods that were made later than this after their workload may not be its first.
+const FIRST_PODS: SignedDuration = SignedDuration::from_mins(1);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    pub now: Timestamp,
+    /// The watches have brought all news up to this time.
+    pub certain: Timestamp,
+    /// Every pod since this time has been seen.
+    pub watched_since: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub struct Workload {
+    pub members: Members,
+    /// Whether its members have changed since the last step, or time alone may change what they say.
+    pub is_unsettled: bool,
+    state: State,
+    was_placed: bool,
+    /// The worst so far.
+    eviction: Option<(EvictionCause, Arc<Why>)>,
+    /// Whether an eviction can have gone unseen.
+    has_gaps: bool,
+    /// From the newest pod that went wrong, kept after that pod is deleted.
+    failure: Option<(Timestamp, FailureCause)>,
+    ending: Option<Ending>,
+}
+
+/// An end is counted once the last news of its pods is in, which holds the cause.
+#[derive(Clone, Copy, Debug)]
+struct Ending {
+    at: Timestamp,
+    noticed: Timestamp,
+}
+
+#[derive(Debug, Default)]
+enum State {
+    #[default]
+    NoGpus,
+    Waiting(Box<Waiting>),
+    Running,
+    Deactivated,
+    Ended,
+}
+
+#[derive(Debug)]
+struct Waiting {
+    wait: Wait,
+    /// The creation or eviction that began it. The wait's own start moves past any preparation.
+    origin: Timestamp,
+    after: After,
+    /// How many pods it had before an eviction.
+    held: u32,
+    /// The clock stands at this time, since it is not known to wait.
+    stopped_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum After {
+    Creation,
+    /// All its pods were taken.
+    Eviction,
+    /// Some were, and its controller may do without them.
+    LossOfPods,
+}
+
+impl State {
+    fn waiting(origin: Timestamp, after: After, held: u32) -> Self {
+        Self::Waiting(Box::new(Waiting { wait: Wait::new(origin), origin, after, held, stopped_at: None }))
+    }
+}
+
+impl Workload {
+    /// The wait in progress.
+    pub fn wait(&self) -> Option<&Wait> {
+        match &self.state {
+            State::Waiting(waiting) if waiting.stopped_at.is_none() => Some(&waiting.wait),
+            _ => None,
+        }
+    }
+
+    /// Whether a claim that turns out to be for GPUs could change it.
+    pub fn lacks_gpus(&self) -> bool {
+        matches!(self.state, State::NoGpus | State::Waiting(_))
+            && self.members.all().flat_map(|it| &it.facts.gang).any(|set| set.gpus == 0)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.ending.is_some()
+    }
+
+    /// The pod whose replacement would go on with this wait.
+    pub fn vacancy(&self) -> Option<&Member> {
+        let is_open = matches!(self.state, State::NoGpus | State::Waiting(_)) && self.members.is_lone_pod();
+        is_open.then(|| self.members.rejected())?
+    }
+
+    /// Counts what is certain to have happened.
+    pub fn advance(&mut self, clock: Clock, asks: AsksForGpus<'_>, tenant: &mut Tenant) {
+        if std::mem::take(&mut self.is_unsettled) {
+            self.take_in(clock, asks, tenant);
+        }
+        self.let_wait(clock.certain, tenant);
+    }
+
+    fn take_in(&mut self, clock: Clock, asks: AsksForGpus<'_>, tenant: &mut Tenant) {
+        self.note_pods(asks);
+        let evictions = self.take_evictions();
+        if matches!(self.state, State::NoGpus) {
+            if !self.members.all().flat_map(|member| &member.facts.gang).any(asks) {
+                return;
+            }
+            self.begin(clock, &evictions);
+        }
+        if matches!(self.state, State::Ended) {
+            return;
+        }
+        let end = self.members.end();
+        for (eviction, after) in evictions {
+            if end.as_ref().is_none_or(|end| eviction.at <= end.at) {
+                self.place(asks, None, eviction.at, tenant);
+                self.evict(eviction, after, tenant);
+            }
+        }
+        self.follow_activation(clock);
+        self.place(asks, Some(clock.certain), Timestamp::MAX, tenant);
+        self.stop_clock(asks, clock, tenant);
+        let noticed = |at: Timestamp| self.ending.filter(|it| it.at == at).map_or(clock.now, |it| it.noticed);
+        self.ending = end.as_ref().map(|end| Ending { at: end.at, noticed: noticed(end.at) });
+        match end {
+            Some(end) if self.ending.is_some_and(|it| it.noticed <= clock.certain) => self.finish(&end, asks, tenant),
+            _ => self.is_unsettled |= self.is_ending(),
+        }
+    }
+
+    fn note_pods(&mut self, asks: AsksForGpus<'_>) {
+        for member in self.members.0.values_mut() {
+            let Some(pod) = member.facts.pod() else { continue };
+            // Among pods of the same age, one that names a cause outranks one that only failed.
+            let own = pod.failure.map(|cause| (member.facts.created, cause));
+            self.failure =
+                self.failure.into_iter().chain(own).max_by_key(|(at, cause)| (*at, *cause != FailureCause::Other));
+            self.has_gaps |= pod.is_evicted_silently && member.deleted.is_some() && pod.phase.ended().is_none();
+            // A pod's claim is deleted when the pod ends.
+            member.holds_gpus = member.holds_gpus || member.facts.gang.iter().any(asks);
+        }
+    }
+
+    /// Oldest first. A queue evicts by suspending, so there a suspension is not a second eviction.
+    fn take_evictions(&mut self) -> Vec<(Eviction, After)> {
+        let has_queue = self.members.queue().is_some();
+        let mut all = Vec::new();
+        for member in self.members.0.values_mut() {
+            let evictions = std::mem::take(&mut member.evictions).into_iter();
+            match member.facts.role {
+                Role::Pod(_) => all.extend(evictions.map(|eviction| (eviction, After::LossOfPods))),
+                Role::Queue(_) => all.extend(evictions.map(|eviction| (eviction, After::Eviction))),
+                _ if member.depth == 0 && !has_queue => {
+                    all.extend(evictions.map(|eviction| (eviction, After::Eviction)))
+                }
+                _ => {}
+            }
+        }
+        all.sort_by_key(|(eviction, after)| (eviction.at, *after != After::Eviction));
+        all
+    }
+
+    /// One that had run before it was first seen ended its first wait then, and a predecessor may have counted that.
+    fn begin(&mut self, clock: Clock, evictions: &[(Eviction, After)]) {
+        let members = &self.members;
+        let created = members.created();
+        let is_old = created < clock.watched_since;
+        let was_suspended = members.queue().is_none() && evictions.iter().any(|(_, after)| *after == After::Eviction);
+        let has_run = is_old && (was_suspended || members.all().any(|member| member.had_run));
+        let has_later_pods = members.pods().any(|(pod, _)| pod.facts.created > created + FIRST_PODS);
+        self.has_gaps |= is_old && members.queue().is_none() && (has_run || has_later_pods);
+        self.was_placed = has_run;
+        self.state = if has_run { State::Running } else { State::waiting(created, After::Creation, 0) };
+    }
+
+    fn placement(&self, asks: AsksForGpus<'_>, certain: Option<Timestamp>) -> Option<Timestamp> {
+        let State::Waiting(waiting) = &self.state else { return None };
+        let size = self.members.size(asks);
+        let needed = match waiting.held {
+            _ if waiting.after == After::Creation => size,
+            0 => size.saturating_sub(self.members.top().map_or(0, |top| top.facts.finished)).max(1),
+            held => size.min(held),
+        };
+        // The pods' own times are exact, so they get time to arrive.
+        let by_queue = self.members.queue().and_then(|queue| queue.facts.placed).filter(|at| {
+            (waiting.after == After::Creation || *at > waiting.origin) && certain.is_none_or(|certain| *at <= certain)
+        });
+        self.members.placed(needed, certain).into_iter().chain(by_queue).min()
+    }
+
+    /// Ends the wait if the gang was placed by `latest`.
+    fn place(&mut self, asks: AsksForGpus<'_>, certain: Option<Timestamp>, latest: Timestamp, tenant: &mut Tenant) {
+        let Some(at) = self.placement(asks, certain).filter(|at| *at <= latest) else { return };
+        self.skip_preparation(Some(at), tenant);
+        let State::Waiting(waiting) = std::mem::replace(&mut self.state, State::Running) else { return };
+        // Enough of its pods are left.
+        if waiting.after == After::LossOfPods && at < waiting.origin {
+            return;
+        }
+        let seconds = waiting.wait.length(at).as_secs();
+        let late =
+            || (self.members.name().to_owned(), Why::new("PlacedLate", &format!("It was placed after {seconds}s.")));
+        tenant.scheduled(waiting.wait, at, &late);
+        self.was_placed = true;
+        for member in self.members.0.values_mut() {
+            if member.turn == Turn::Fresh && member.facts.placed.is_some_and(|placed| placed <= at) {
+                member.turn = Turn::Counted;
+            }
+        }
+    }
+
+    fn evict(&mut self, Eviction { at, cause, why }: Eviction, after: After, tenant: &mut Tenant) {
+        let is_running = matches!(self.state, State::Running);
+        let held = self.members.spend(at, after == After::Eviction);
+        // The pods of a gang go one by one, and that is one eviction. Only a queue can evict what does not run.
+        let queue = self.members.queue().filter(|_| after == After::Eviction);
+        if is_running || queue.is_some() {
+            tenant.evicted(at, cause);
+            if self.eviction.as_ref().is_none_or(|(worst, _)| cause < *worst) {
+                self.eviction = Some((cause, why));
+            }
+        }
+        match &mut self.state {
+            State::Running if cause != EvictionCause::Deactivation && !self.members.is_lone_pod() => {
+                self.state = State::waiting(at, after, held);
+            }
+            State::Waiting(waiting) if waiting.after == After::LossOfPods => waiting.after = after,
+            _ => {}
+        }
+    }
+
+    fn follow_activation(&mut self, clock: Clock) {
+        let is_deactivated = self.members.queue().is_some_and(|queue| queue.facts.hold == Some(Hold::Deactivated));
+        if is_deactivated {
+            self.state = State::Deactivated;
+        } else if matches!(self.state, State::Deactivated) {
+            self.state = State::waiting(clock.now, After::Eviction, 0);
+        }
+    }
+
+    /// Moves the wait's start past a preparation that is over, or is by `placed`. Gives the start of one that goes on.
+    fn skip_preparation(&mut self, placed: Option<Timestamp>, tenant: &mut Tenant) -> Option<Timestamp> {
+        let (from, until) = self.members.preparation()?;
+        let State::Waiting(waiting) = &mut self.state else { return None };
+        let from = from.max(waiting.origin);
+        let Some(until) = until.into_iter().chain(placed).min() else { return Some(from) };
+        tenant.still_waiting(&mut waiting.wait, from, &|| (self.members.name().to_owned(), self.members.obstacle()));
+        waiting.wait.began = waiting.wait.began.max(waiting.origin + until.duration_since(from));
+        None
+    }
+
+    /// Time counts against a wait only while the workload is known to wait.
+    fn stop_clock(&mut self, asks: AsksForGpus<'_>, clock: Clock, tenant: &mut Tenant) {
+        let unconfirmed = self.placement(asks, None);
+        let preparing = self.skip_preparation(None, tenant);
+        let State::Waiting(waiting) = &mut self.state else { return };
+        let is_unreplaced = waiting.after == After::LossOfPods && !self.members.is_queued();
+        let unreplaced = is_unreplaced.then_some(waiting.origin);
+        waiting.stopped_at = [unconfirmed, preparing, unreplaced].into_iter().flatten().min();
+        self.is_unsettled |= unconfirmed.is_some() || is_unreplaced;
+        if is_unreplaced && unconfirmed.is_none() && waiting.origin + REPLACEMENT < clock.certain {
+            self.state = State::Running;
+        }
+    }
+
+    /// One that is withdrawn within the threshold is neither good nor bad.
+    fn let_wait(&mut self, certain: Timestamp, tenant: &mut Tenant) {
+        if let State::Waiting(waiting) = &mut self.state {
+            let until = waiting.stopped_at.into_iter().chain(self.ending.map(|it| it.at)).fold(certain, Timestamp::min);
+            tenant
+                .still_waiting(&mut waiting.wait, until, &|| (self.members.name().to_owned(), self.members.obstacle()));
+        }
+    }
+
+    fn finish(&mut self, end: &End, asks: AsksForGpus<'_>, tenant: &mut Tenant) {
+        self.place(asks, None, end.at, tenant);
+        self.let_wait(end.at, tenant);
+        self.state = State::Ended;
+        self.ending = None;
+        let name = self.members.name();
+        let by_pods = self.failure.map(|(_, cause)| cause);
+        let result = match end.outcome {
+            Outcome::Complete => Some(None),
+            Outcome::PastDeadline => Some(Some(FailureCause::Deadline)),
+            Outcome::Failed => Some(by_pods.or(Some(FailureCause::Other))),
+            Outcome::Aborted => by_pods.map(Some),
+            Outcome::Withdrawn => None,
+        };
+        if let Some(failure) = result {
+            tenant.job_ended(end.at, failure, &|| (name.to_owned(), end.why.clone()));
+        }
+        let remembered =
+            self.members.all().filter_map(|it| if let Role::Queue(worst) = it.facts.role { worst } else { None });
+        let worst = remembered.chain(self.eviction.as_ref().map(|(cause, _)| *cause)).min();
+        let why = self.eviction.take().map(|(_, why)| why).unwrap_or_default();
+        let has_run = self.was_placed || end.outcome == Outcome::Complete;
+        if worst.is_some() || (has_run && !self.has_gaps) {
+            tenant.workload_ended(end.at, worst, &|| (name.to_owned(), Why::clone(&why)));
+        }
+    }
+}
