@@ -80,6 +80,11 @@ impl Scope {
         Selector::metric("up").all_equal(&self.targets)
     }
 
+    /// How many samples each of those targets gave.
+    pub(crate) fn samples(&self) -> Selector {
+        Selector::metric("scrape_samples_scraped").all_equal(&self.targets)
+    }
+
     fn without_excepted(&self, series: Selector) -> Selector {
         self.except.iter().fold(series, |series, (label, values)| series.not_matching(label, values))
     }

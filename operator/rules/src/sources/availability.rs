@@ -33,6 +33,7 @@ pub(super) fn add(rules: &mut Builder, spec: &InferenceAvailability) -> Result<M
     let failures = servers.counted(rules, servers.profile.failures);
     let liveness = Liveness {
         signs: [requests.clone()].into_iter().chain(servers.gauges(rules)).collect(),
+        still_empty: servers.still_empty(rules),
         hung: servers.hung(rules, HUNG, |each| rules.total(each)),
         without_workers: without_workers(rules, &servers),
         look_at: format!("Look at the {server} pods and their events. If it is meant to be absent, set scalesToZero."),

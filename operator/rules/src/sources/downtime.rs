@@ -30,6 +30,8 @@ const SOURCE: &str = "source";
 pub(super) struct Liveness {
     /// A replica that runs has at least one of these. The first counts its requests.
     pub(super) signs: Vec<Selector>,
+    /// A sample for each replica that runs and has no series yet.
+    pub(super) still_empty: Option<Expr>,
     /// For each group, a sample while requests arrive and no replica makes progress.
     pub(super) hung: Expr,
     /// For each group, a sample while a frontend runs with nothing behind it.
@@ -74,7 +76,7 @@ pub(super) fn add(rules: &mut Builder, liveness: &Liveness, counted: Expr, bad: 
 
 /// 1 while a replica serves, 0 while none does, and no sample when that cannot be told.
 fn serving(rules: &Builder, liveness: &Liveness) -> Expr {
-    let running = rules.exists(any(liveness.signs.iter().map(Selector::now)));
+    let running = rules.exists(any(liveness.signs.iter().map(Selector::now).chain(liveness.still_empty.clone())));
     if rules.objective.scales_to_zero {
         return (liveness.hung.clone() * 0.0).or(running);
     }

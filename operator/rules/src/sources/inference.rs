@@ -79,10 +79,16 @@ impl<'a> Servers<'a> {
         self.profile.busy.iter().chain(&self.profile.from_start).map(|&gauge| self.related(rules, gauge))
     }
 
+    /// A sample for each replica that answers a scrape with an empty page, where that is how the server starts.
+    pub(super) fn still_empty(&self, rules: &Builder) -> Option<Expr> {
+        let up = self.labels.narrow(rules.scope.up()).now().equals(1.0);
+        self.profile.starts_empty.then(|| up.and(rules.scope.samples().now().equals(0.0)))
+    }
+
     /// Has a sample while the servers are up and have served nothing since they started.
     pub(super) fn unused(&self, rules: &Builder) -> Expr {
         let served = self.profile.progress.iter().map(|&counter| self.related(rules, counter).now().above(0.0));
-        any(self.gauges(rules).map(|gauge| gauge.now())).unless(any(served)).on(&[])
+        any(self.gauges(rules).map(|gauge| gauge.now()).chain(self.still_empty(rules))).unless(any(served)).on(&[])
     }
 
     /// Has a sample for each `sum` that requests came to over `range`, and whose counters of progress stood still.

@@ -41,6 +41,8 @@ pub(super) struct Profile {
     pub(super) worker: &'static [&'static str],
     /// A series that exists before the first request, where `busy` does not.
     pub(super) from_start: Option<Metric>,
+    /// Whether it exports nothing at all before the first request.
+    pub(super) starts_empty: bool,
     /// A frontend's gauge that is 1 while it has a worker.
     pub(super) ready: Option<Metric>,
     pub(super) arrivals: Arrivals,
@@ -75,6 +77,7 @@ fn vllm() -> Profile {
         progress: vec![all("vllm:prompt_tokens_total"), all("vllm:generation_tokens_total")],
         worker: &["instance", "pod", "model_name", "engine"],
         from_start: None,
+        starts_empty: false,
         ready: None,
         // A request that its client gave up on is counted as 2xx.
         arrivals: Arrivals::Counted(part(REQUESTS, |it| {
@@ -110,6 +113,7 @@ fn sglang() -> Profile {
         ],
         worker: &["instance", "pod", "model_name"],
         from_start: None,
+        starts_empty: false,
         ready: None,
         arrivals: Arrivals::Except {
             all: part("sglang:http_requests_total", generating),
@@ -131,6 +135,7 @@ fn triton() -> Profile {
         progress: vec![successes],
         worker: &["instance", "pod", "model", "version"],
         from_start: None,
+        starts_empty: false,
         ready: None,
         arrivals: Arrivals::Queued(pending),
         requests: vec![successes, failures],
@@ -156,6 +161,7 @@ fn dynamo() -> Profile {
         progress: vec![part(REQUESTS, |it| it.equal("status", "success")), all("dynamo_frontend_output_tokens_total")],
         worker: &["instance", "pod", "model"],
         from_start: Some(all("dynamo_frontend_model_context_length")),
+        starts_empty: false,
         ready: Some(all("dynamo_frontend_model_ready")),
         // As a client that times out on a hung worker is counted.
         arrivals: Arrivals::Counted(part(REQUESTS, |it| it.equal("error_type", "cancelled"))),
@@ -174,6 +180,7 @@ fn tgi() -> Profile {
         progress: vec![all("tgi_batch_inference_count"), successes],
         worker: &["instance", "pod"],
         from_start: None,
+        starts_empty: true,
         ready: None,
         arrivals: Arrivals::Except {
             all: all("tgi_request_count"),

@@ -48,6 +48,25 @@ fn every_server_that_is_gone_pages_within_five_minutes_and_spends_its_usual_traf
 }
 
 #[test]
+fn a_tgi_that_restarts_and_stays_idle_has_no_series_and_is_not_down() {
+    let restarted = |up: f64| {
+        availability("TGI")
+            .counter(&on_pod("tgi_request_success"), &[(20, 600.0), (25, GONE)])
+            .gauge(&on_pod("up"), &[(20, 1.0), (25, up)])
+            .gauge(&on_pod("scrape_samples_scraped"), &[(20, 900.0), (25, 0.0)])
+            .gauge(r#"up{namespace="a", pod="other"}"#, &[(45, 1.0)])
+            .gauge(r#"scrape_samples_scraped{namespace="a", pod="other"}"#, &[(45, 50.0)])
+    };
+    restarted(1.0)
+        .firing(25, &[])
+        .firing(45, &[])
+        .reads(45, MINUTES_LOST, "0")
+        .reads(45, "tenant_slo:observed:bool", "1")
+        .run();
+    restarted(0.0).reads(25, DOWN, "1").run();
+}
+
+#[test]
 fn two_hours_down_of_six_are_a_third() {
     availability("vLLM")
         .counter(&on_pod(COMPLETIONS), &[(2 * HOUR, 600.0), (2 * HOUR, GONE), (2 * HOUR, 600.0)])

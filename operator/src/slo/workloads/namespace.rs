@@ -31,6 +31,8 @@ pub struct Namespace {
     workload_of: HashMap<Id, Id>,
     claims: HashMap<Id, Claim>,
     claims_changed: bool,
+    /// When it last stood still for a broken watch.
+    halted: Timestamp,
     /// A bit for each of `KINDS` that it has had.
     pub kinds: u32,
 }
@@ -181,12 +183,23 @@ impl Namespace {
             workload.is_unsettled = true;
             self.workload_of.insert(id, key);
         }
-        self.unsorted.retain(|_, member| member.gone.is_none_or(|gone| gone + ORPHAN > clock.now));
+        self.forget_orphans(clock.now);
+    }
+
+    fn forget_orphans(&mut self, now: Timestamp) {
+        self.unsorted.retain(|_, member| member.gone.is_none_or(|gone| gone + ORPHAN > now));
         self.unsorted.shrink_to(2 * self.unsorted.len());
+    }
+
+    /// Counts nothing, and keeps what the other watches bring from piling up.
+    pub fn stand_still(&mut self, now: Timestamp) {
+        self.halted = now;
+        self.forget_orphans(now);
     }
 
     /// Counts what is certain to have happened.
     pub fn advance(&mut self, clock: Clock, tenant: &mut Tenant) {
+        let clock = Clock { watched_since: clock.watched_since.max(self.halted), ..clock };
         self.sort(clock);
         let asks = |set: &PodSet| set.gpus > 0 || set.claims.iter().any(|claim| self.claims.contains_key(claim));
         let claims_changed = std::mem::take(&mut self.claims_changed);

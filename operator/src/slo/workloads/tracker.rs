@@ -154,7 +154,7 @@ impl Tracker {
     /// Lets time pass. Without current watches, a wait that seems to go on may have ended.
     pub fn tick(&mut self, verdict: impl Fn(&str) -> Option<Recorded>, now: Timestamp) {
         if !self.can_count() {
-            return;
+            return self.namespaces.values_mut().for_each(|namespace| namespace.stand_still(now));
         }
         let (watched_since, last_tick) = self.unbroken.unwrap_or((now, now));
         self.unbroken = Some((watched_since, now));
@@ -162,7 +162,11 @@ impl Tracker {
         // Nothing is known of a long pause between two ticks.
         let passed = Duration::try_from(now.duration_since(last_tick)).unwrap_or_default().min(LAG);
         let broken = self.broken();
-        for (name, namespace) in self.namespaces.iter_mut().filter(|(_, namespace)| namespace.kinds & broken == 0) {
+        for (name, namespace) in &mut self.namespaces {
+            if namespace.kinds & broken != 0 {
+                namespace.stand_still(now);
+                continue;
+            }
             let mut unmetered = Tenant::default();
             let tenant = self.meters.tenants.get_mut(name).unwrap_or(&mut unmetered);
             namespace.advance(clock, tenant);

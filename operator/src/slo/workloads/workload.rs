@@ -44,6 +44,8 @@ pub struct Workload {
     /// From the newest pod that went wrong, kept after that pod is deleted.
     failure: Option<(Timestamp, FailureCause)>,
     ending: Option<Ending>,
+    /// That of the clock at its last step.
+    watched_since: Option<Timestamp>,
 }
 
 /// An end is counted once the last news of its pods is in, which holds the cause.
@@ -120,6 +122,7 @@ impl Workload {
         if std::mem::take(&mut self.is_unsettled) {
             self.take_in(clock, asks, tenant);
         }
+        self.watched_since = Some(clock.watched_since);
         self.let_wait(clock.certain, tenant);
     }
 
@@ -144,6 +147,9 @@ impl Workload {
         }
         self.follow_activation(clock);
         self.place(asks, Some(clock.certain), Timestamp::MAX, tenant);
+        if self.watched_since != Some(clock.watched_since) {
+            self.catch_up(end.as_ref());
+        }
         self.stop_clock(asks, clock, tenant);
         let noticed = |at: Timestamp| self.ending.filter(|it| it.at == at).map_or(clock.now, |it| it.noticed);
         self.ending = end.as_ref().map(|end| Ending { at: end.at, noticed: noticed(end.at) });
@@ -260,6 +266,17 @@ impl Workload {
             self.state = State::Deactivated;
         } else if matches!(self.state, State::Deactivated) {
             self.state = State::waiting(clock.now, After::Eviction, 0);
+        }
+    }
+
+    /// It may have been placed while no watch ran, by pods that have gone since. Nothing is known of such a wait.
+    fn catch_up(&mut self, end: Option<&End>) {
+        let State::Waiting(waiting) = &self.state else { return };
+        let has_run = waiting.after == After::Creation && self.members.all().any(|member| member.facts.has_run);
+        let has_completed = end.is_some_and(|end| end.outcome == Outcome::Complete);
+        if has_completed || (has_run && self.watched_since.is_some()) {
+            self.state = State::Running;
+            self.has_gaps |= self.members.queue().is_none();
         }
     }
 

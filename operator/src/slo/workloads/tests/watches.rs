@@ -10,6 +10,17 @@ fn while_a_watch_is_broken_nothing_is_exported_or_presumed() {
 }
 
 #[test]
+fn a_job_that_ran_in_a_gap_and_left_no_pod_has_no_known_wait() {
+    let retrying = status(job(0, json!({})), json!({"failed": 1}));
+    for (later, expected) in [(retrying, &NOTHING[..]), (with(job(0, json!({})), "Complete", "", 190), &["Complete=1"])]
+    {
+        let mut story = Story::starting(0, &[job(0, json!({}))]);
+        story.until(10).all(|| Change::Gap { code: None }).until(200);
+        assert_eq!(story.list(&[later]).until(300).counted(), expected);
+    }
+}
+
+#[test]
 fn counters_are_scraped_at_zero_before_they_move_and_go_with_their_objective() {
     let mut story = Story::starting(0, &[scheduled(lone_pod("p", 0), 0)]);
     assert_eq!(story.until(3).counted(), ["Met=1"]);
