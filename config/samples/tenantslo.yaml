@@ -5,7 +5,7 @@ metadata:
   name: chat
 spec:
   objectives:
-    # 99.5% of GPU Jobs and pods are scheduled within 5 minutes.
+    # 99.5% of GPU workloads are scheduled within 5 minutes.
     - name: queue
       target: 99.5
       queueTime: {threshold: 5m}
@@ -18,7 +18,7 @@ spec:
       target: 60
       window: 7d
       gpuUtilization: {alertBelow: 40, for: 2h}
-    # 95% of GPU Jobs complete.
+    # 95% of GPU jobs complete.
     - name: jobs
       target: 95
       window: 7d

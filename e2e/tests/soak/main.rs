@@ -1,4 +1,5 @@
 //! What takes too long for `make test`. `make soak` runs it, with the quick fault tests.
 
 mod faults;
+mod guides;
 mod real;

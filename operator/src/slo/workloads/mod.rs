@@ -20,6 +20,7 @@ mod reads;
 #[cfg(test)]
 mod tests;
 mod tracker;
+mod waiting;
 mod watches;
 mod workload;
 

@@ -14,10 +14,9 @@ use super::{
     facts::{End, Eviction, Hold, Outcome, Role, Why},
     members::{AsksForGpus, Member, Members, Turn},
     meters::{Tenant, Wait},
+    waiting::{After, Outlook, Waiting},
 };
 
-/// Longer than a Job's longest pause before it replaces a pod.
-const REPLACEMENT: SignedDuration = SignedDuration::from_mins(10);
 /// Pods that were made later than this after their workload may not be its first.
 const FIRST_PODS: SignedDuration = SignedDuration::from_mins(1);
 
@@ -65,40 +64,16 @@ enum State {
     Ended,
 }
 
-#[derive(Debug)]
-struct Waiting {
-    wait: Wait,
-    /// The creation or eviction that began it. The wait's own start moves past any preparation.
-    origin: Timestamp,
-    after: After,
-    /// How many pods it had before an eviction.
-    held: u32,
-    /// The clock stands at this time, since it is not known to wait.
-    stopped_at: Option<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum After {
-    Creation,
-    /// All its pods were taken.
-    Eviction,
-    /// Some were, and its controller may do without them.
-    LossOfPods,
-}
-
 impl State {
     fn waiting(origin: Timestamp, after: After, held: u32) -> Self {
-        Self::Waiting(Box::new(Waiting { wait: Wait::new(origin), origin, after, held, stopped_at: None }))
+        Self::Waiting(Box::new(Waiting::new(origin, after, held)))
     }
 }
 
 impl Workload {
     /// The wait in progress.
     pub fn wait(&self) -> Option<&Wait> {
-        match &self.state {
-            State::Waiting(waiting) if waiting.stopped_at.is_none() => Some(&waiting.wait),
-            _ => None,
-        }
+        if let State::Waiting(waiting) = &self.state { waiting.wait() } else { None }
     }
 
     /// Whether a claim that turns out to be for GPUs could change it.
@@ -150,7 +125,7 @@ impl Workload {
         if self.watched_since != Some(clock.watched_since) {
             self.catch_up(end.as_ref());
         }
-        self.stop_clock(asks, clock, tenant);
+        self.review_wait(asks, clock, tenant);
         let noticed = |at: Timestamp| self.ending.filter(|it| it.at == at).map_or(clock.now, |it| it.noticed);
         self.ending = end.as_ref().map(|end| Ending { at: end.at, noticed: noticed(end.at) });
         match end {
@@ -204,34 +179,13 @@ impl Workload {
         self.state = if has_run { State::Running } else { State::waiting(created, After::Creation, 0) };
     }
 
-    fn placement(&self, asks: AsksForGpus<'_>, certain: Option<Timestamp>) -> Option<Timestamp> {
-        let State::Waiting(waiting) = &self.state else { return None };
-        let size = self.members.size(asks);
-        let needed = match waiting.held {
-            _ if waiting.after == After::Creation => size,
-            0 => size.saturating_sub(self.members.top().map_or(0, |top| top.facts.finished)).max(1),
-            held => size.min(held),
-        };
-        // The pods' own times are exact, so they get time to arrive.
-        let by_queue = self.members.queue().and_then(|queue| queue.facts.placed).filter(|at| {
-            (waiting.after == After::Creation || *at > waiting.origin) && certain.is_none_or(|certain| *at <= certain)
-        });
-        self.members.placed(needed, certain).into_iter().chain(by_queue).min()
-    }
-
     /// Ends the wait if the gang was placed by `latest`.
     fn place(&mut self, asks: AsksForGpus<'_>, certain: Option<Timestamp>, latest: Timestamp, tenant: &mut Tenant) {
-        let Some(at) = self.placement(asks, certain).filter(|at| *at <= latest) else { return };
-        self.skip_preparation(Some(at), tenant);
-        let State::Waiting(waiting) = std::mem::replace(&mut self.state, State::Running) else { return };
-        // Enough of its pods are left.
-        if waiting.after == After::LossOfPods && at < waiting.origin {
-            return;
+        let State::Waiting(waiting) = &self.state else { return };
+        let Some(at) = waiting.placement(&self.members, asks, certain).filter(|at| *at <= latest) else { return };
+        if let State::Waiting(waiting) = std::mem::replace(&mut self.state, State::Running) {
+            waiting.end(at, &self.members, tenant);
         }
-        let seconds = waiting.wait.length(at).as_secs();
-        let late =
-            || (self.members.name().to_owned(), Why::new("PlacedLate", &format!("It was placed after {seconds}s.")));
-        tenant.scheduled(waiting.wait, at, &late);
         self.was_placed = true;
         for member in self.members.0.values_mut() {
             if member.turn == Turn::Fresh && member.facts.placed.is_some_and(|placed| placed <= at) {
@@ -280,37 +234,19 @@ impl Workload {
         }
     }
 
-    /// Moves the wait's start past a preparation that is over, or is by `placed`. Gives the start of one that goes on.
-    fn skip_preparation(&mut self, placed: Option<Timestamp>, tenant: &mut Tenant) -> Option<Timestamp> {
-        let (from, until) = self.members.preparation()?;
-        let State::Waiting(waiting) = &mut self.state else { return None };
-        let from = from.max(waiting.origin);
-        let Some(until) = until.into_iter().chain(placed).min() else { return Some(from) };
-        tenant.still_waiting(&mut waiting.wait, from, &|| (self.members.name().to_owned(), self.members.obstacle()));
-        waiting.wait.began = waiting.wait.began.max(waiting.origin + until.duration_since(from));
-        None
-    }
-
-    /// Time counts against a wait only while the workload is known to wait.
-    fn stop_clock(&mut self, asks: AsksForGpus<'_>, clock: Clock, tenant: &mut Tenant) {
-        let unconfirmed = self.placement(asks, None);
-        let preparing = self.skip_preparation(None, tenant);
+    fn review_wait(&mut self, asks: AsksForGpus<'_>, clock: Clock, tenant: &mut Tenant) {
         let State::Waiting(waiting) = &mut self.state else { return };
-        let is_unreplaced = waiting.after == After::LossOfPods && !self.members.is_queued();
-        let unreplaced = is_unreplaced.then_some(waiting.origin);
-        waiting.stopped_at = [unconfirmed, preparing, unreplaced].into_iter().flatten().min();
-        self.is_unsettled |= unconfirmed.is_some() || is_unreplaced;
-        if is_unreplaced && unconfirmed.is_none() && waiting.origin + REPLACEMENT < clock.certain {
-            self.state = State::Running;
+        match waiting.review(&self.members, asks, clock.certain, tenant) {
+            Outlook::Steady => {}
+            Outlook::Undecided => self.is_unsettled = true,
+            Outlook::Void => self.state = State::Running,
         }
     }
 
     /// One that is withdrawn within the threshold is neither good nor bad.
     fn let_wait(&mut self, certain: Timestamp, tenant: &mut Tenant) {
         if let State::Waiting(waiting) = &mut self.state {
-            let until = waiting.stopped_at.into_iter().chain(self.ending.map(|it| it.at)).fold(certain, Timestamp::min);
-            tenant
-                .still_waiting(&mut waiting.wait, until, &|| (self.members.name().to_owned(), self.members.obstacle()));
+            waiting.go_on(self.ending.map_or(certain, |ending| ending.at.min(certain)), &self.members, tenant);
         }
     }
 
