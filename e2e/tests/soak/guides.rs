@@ -157,11 +157,16 @@ async fn driver_upgrade() -> Result<()> {
         install(canary, &format!("driver={version},{changes}"))?;
         canary.label("nvidia.com/cuda.driver-version.full", version).await
     };
-    for (changes, code, words) in [("", 0, "Pass"), ("gpu3.speed.gemm=560", 1, "Regression")] {
+    for (changes, finding) in [("", "Unchanged"), ("gpu3.speed.gemm=560", "Regressed")] {
         set_driver("575.57.08", "").await?;
         reader.run(0, &format!("set -e\n{before}"))?;
         set_driver("580.95.05", changes).await?;
-        assert!(reader.run(code, &format!("set -e\n#{after}"))?.contains(words));
+        // The stand-in's collectives and latencies take this machine's time, so only the GPUs' own speeds are known.
+        let (status, printed) = reader.attempt(&format!("set -e\n#{after}"))?;
+        assert!(printed.contains("gpu-assay/after-upgrade") && (changes.is_empty() || status == Some(1)), "{printed}");
+        let (_, all) = reader.attempt("kubectl assay report after-upgrade --full")?;
+        let is_found = |row: &str| row.starts_with("gemm throughput GPU 3") && row.ends_with(finding);
+        assert!(all.lines().any(is_found), "{all}");
     }
     Ok(())
 }
