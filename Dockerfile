@@ -42,8 +42,13 @@ USER 65532:65532
 
 # Not a CUDA base image, which would show a container every GPU of its node.
 FROM base AS agent
-LABEL org.opencontainers.image.licenses="Apache-2.0 AND BSD-3-Clause AND LicenseRef-NVIDIA-Proprietary"
-# First, so that a new agent reuses this large layer.
+LABEL org.opencontainers.image.licenses="Apache-2.0 AND BSD-2-Clause AND BSD-3-Clause AND LicenseRef-NVIDIA-Proprietary"
+# NCCL loads these for InfiniBand and RoCE, and without them takes TCP.
+USER 0
+RUN apt-get update && apt-get install --yes --no-install-recommends libibverbs1 ibverbs-providers \
+    && rm -rf /var/lib/apt/lists/*
+USER 65532:65532
+# Before the agent, so that a new one reuses this large layer.
 COPY --from=nvidia /out /opt/nvidia
 COPY --from=build-agent /out/THIRD-PARTY /usr/share/doc/gpu-assay/
 COPY --from=build-agent /out/bin/bench-agent /usr/local/bin/

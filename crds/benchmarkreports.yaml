@@ -41,7 +41,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: One node's attempts, evidence and verdict in one BenchmarkRun. Only the operator writes it.
+        description: One node's or one group's attempts, evidence and verdict in one BenchmarkRun. Only the operator writes it.
         properties:
           attempts:
             description: Each try, oldest first.
@@ -88,6 +88,13 @@ spec:
                   maximum: 65535.0
                   minimum: 0.0
                   type: integer
+                otherPodUids:
+                  description: "For a group: the UIDs of the pods on otherNodes. Their names are that of pod, followed by m1, m2 and so on."
+                  items:
+                    maxLength: 128
+                    type: string
+                  maxItems: 63
+                  type: array
                 pod:
                   description: The pod's name.
                   maxLength: 253
@@ -682,13 +689,31 @@ spec:
             description: Whether something stayed in doubt beside the outcome, as when a slow node's other benchmark crashed.
             type: boolean
           node:
-            description: The node's name.
+            description: The node's name. A group goes by that of its first member.
             maxLength: 253
             type: string
           nodeUid:
             description: The UID of the Node that was asked for. Nothing from another node of the same name counts.
             maxLength: 128
             type: string
+          otherNodes:
+            description: "For a group: its members after the first."
+            items:
+              description: A member of a group.
+              properties:
+                name:
+                  description: The node's name.
+                  maxLength: 253
+                  type: string
+                uid:
+                  description: The UID of the Node that was asked for.
+                  maxLength: 128
+                  type: string
+              required:
+              - name
+              type: object
+            maxItems: 63
+            type: array
           outcome:
             description: The node's verdict; absent while it waits or is measured. Until the run finishes, peers may change any but a Fail.
             properties:

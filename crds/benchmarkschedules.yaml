@@ -185,7 +185,7 @@ spec:
                               description: "A small upload, a kernel and a download: latency in us."
                               type: object
                             collective:
-                              description: "NCCL collectives among the node's GPUs: busBandwidth in GB/s, by message size."
+                              description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
                               properties:
                                 dtypes:
                                   description: Which data types; float by default.
@@ -291,6 +291,12 @@ spec:
                                   maxLength: 512
                                   minLength: 1
                                   type: string
+                                launcher:
+                                  description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
+                                  enum:
+                                  - MPI
+                                  - Torchrun
+                                  type: string
                                 metrics:
                                   description: "For the Json format: the metrics that the program must print."
                                   items:
@@ -348,6 +354,11 @@ spec:
                                       rule: "(has(self.claim) ? 1 : 0) + (has(self.configMap) ? 1 : 0) == 1"
                                   maxItems: 8
                                   type: array
+                                processesPerNode:
+                                  description: How many processes the launcher starts on each node; one for each GPU by default.
+                                  maximum: 256.0
+                                  minimum: 1.0
+                                  type: integer
                                 sensitivity:
                                   default: Speed
                                   description: Whether it measures speed, which throttling spoils, or correctness.
@@ -363,6 +374,8 @@ spec:
                               x-kubernetes-validations:
                               - message: list metrics when, and only when, the format is Json
                                 rule: (self.format == 'Json') == (has(self.metrics) && size(self.metrics) > 0)
+                              - message: processesPerNode needs a launcher
+                                rule: has(self.launcher) || !has(self.processesPerNode)
                             gemm:
                               description: "Dense matrix multiplication: throughput in TFLOP/s."
                               properties:
@@ -739,6 +752,25 @@ spec:
                             pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
                             type: string
                         type: object
+                      groups:
+                        description: Measures the nodes in groups, across the network between them.
+                        properties:
+                          size:
+                            description: How many nodes make a group.
+                            maximum: 64.0
+                            minimum: 2.0
+                            type: integer
+                          topologyKeys:
+                            description: Node labels whose values all members of a group must share, such as that of their switch.
+                            items:
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            maxItems: 8
+                            type: array
+                        required:
+                        - size
+                        type: object
                       hardware:
                         default:
                           maxForeignProcesses: 0
@@ -794,6 +826,11 @@ spec:
                             description: Refuses to measure speed above a ceiling, where it would otherwise warn.
                             type: boolean
                         type: object
+                      network:
+                        description: Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
                       nodes:
                         description: Which nodes to measure.
                         properties:
@@ -1240,7 +1277,7 @@ spec:
                             type: object
                         type: object
                       suite:
-                        description: A named set of benchmarks. Quick by default, unless benchmarks are listed.
+                        description: A named set of benchmarks. Quick by default, unless benchmarks are listed. Groups take none.
                         enum:
                         - Quick
                         - Standard
@@ -1287,6 +1324,10 @@ spec:
                       rule: "!(has(self.baseline) && has(self.compare))"
                     - message: "a comparison judges a change and not a node: leave out recordNodeVerdict"
                       rule: "!(self.recordNodeVerdict && has(self.compare))"
+                    - message: "a group's verdict is of no single node: leave out recordNodeVerdict"
+                      rule: "!(self.recordNodeVerdict && has(self.groups))"
+                    - message: network needs groups
+                      rule: has(self.groups) || !has(self.network)
                     - message: "a template cannot be cancelled: set suspend"
                       rule: "!self.cancel"
                     - message: "a template has no TTL: set the history limits"

@@ -1,6 +1,6 @@
 //! What Linux says of the host.
 
-use std::{collections::BTreeMap, fs, path::Path, time::Duration};
+use std::{collections::BTreeMap, fs, net::IpAddr, path::Path, time::Duration};
 
 use assay_report::Environment;
 
@@ -55,6 +55,32 @@ fn cpus(list: &str) -> Option<Vec<usize>> {
 /// For how long the calling thread has been ready to run and had no processor, whether for others' work or for a CPU limit.
 pub fn time_waiting_for_processor() -> Option<Duration> {
     Some(Duration::from_nanos(read(Path::new("/proc/thread-self/schedstat"))?.split(' ').nth(1)?.parse().ok()?))
+}
+
+/// The name of the network interface that has this address.
+pub fn interface_of(address: IpAddr) -> Option<String> {
+    let found = nix::ifaddrs::getifaddrs().ok()?.find(|interface| {
+        let own = interface.address.and_then(|own| {
+            own.as_sockaddr_in().map(|own| IpAddr::from(own.ip())).or_else(|| Some(own.as_sockaddr_in6()?.ip().into()))
+        });
+        own.is_some_and(|own| own == address || (own.is_loopback() && address.is_loopback()))
+    });
+    Some(found?.interface_name)
+}
+
+/// Whether some descendant of this process is stopped, or waits in the kernel where no signal reaches it.
+pub fn has_stuck_descendant() -> bool {
+    let all: Vec<_> = procfs::process::all_processes().into_iter().flatten().flat_map(|it| it?.stat()).collect();
+    let mut family = vec![std::process::id().cast_signed()];
+    while let Some(parent) = family.pop() {
+        for child in all.iter().filter(|process| process.ppid == parent) {
+            if matches!(child.state, 'T' | 'D') {
+                return true;
+            }
+            family.push(child.pid);
+        }
+    }
+    false
 }
 
 fn read(path: &Path) -> Option<String> {

@@ -1,9 +1,9 @@
-//! Measures the GPUs of one node.
+//! Measures the GPUs of one node, alone or as a member of a group.
 //!
 //! ```text
 //! cli ── Plan ──> supervisor ── Request ──> worker (a child process) ──> bench ──> backend (CUDA or the CPU)
 //!     <─ Report ─     │      <── Event ───
-//!                  telemetry (NVML)
+//!                  telemetry (NVML), group (the other members)
 //! ```
 //!
 //! The supervisor never calls CUDA, so a benchmark that hangs or crashes still ends in a report that names it.
@@ -12,6 +12,7 @@ mod backend;
 mod bench;
 mod cli;
 mod command;
+mod group;
 mod host;
 mod supervisor;
 mod vendor;

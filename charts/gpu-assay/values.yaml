@@ -40,6 +40,11 @@ trustedNamespaces: []
 # Keys of the taints that runs in other namespaces may tolerate.
 allowedTaintKeys: []
 
+# What RDMA takes on this cluster, by the name that a run gives as its network. The name tcp is there without being
+# listed. docs/groups.md has the fields, and config/networks has examples. Such as:
+#   infiniband: {transport: IB, resources: {rdma/ib: "1"}}
+networks: {}
+
 # Every PrometheusRule: the tenants', and that of alerts.
 prometheusRules:
   # Labels that your Prometheus's ruleSelector asks for. kube-prometheus-stack wants {release: <its release>}.

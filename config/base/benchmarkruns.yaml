@@ -126,7 +126,7 @@ spec:
                       description: "A small upload, a kernel and a download: latency in us."
                       type: object
                     collective:
-                      description: "NCCL collectives among the node's GPUs: busBandwidth in GB/s, by message size."
+                      description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
                       properties:
                         dtypes:
                           description: Which data types; float by default.
@@ -232,6 +232,12 @@ spec:
                           maxLength: 512
                           minLength: 1
                           type: string
+                        launcher:
+                          description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
+                          enum:
+                          - MPI
+                          - Torchrun
+                          type: string
                         metrics:
                           description: "For the Json format: the metrics that the program must print."
                           items:
@@ -289,6 +295,11 @@ spec:
                               rule: "(has(self.claim) ? 1 : 0) + (has(self.configMap) ? 1 : 0) == 1"
                           maxItems: 8
                           type: array
+                        processesPerNode:
+                          description: How many processes the launcher starts on each node; one for each GPU by default.
+                          maximum: 256.0
+                          minimum: 1.0
+                          type: integer
                         sensitivity:
                           default: Speed
                           description: Whether it measures speed, which throttling spoils, or correctness.
@@ -304,6 +315,8 @@ spec:
                       x-kubernetes-validations:
                       - message: list metrics when, and only when, the format is Json
                         rule: (self.format == 'Json') == (has(self.metrics) && size(self.metrics) > 0)
+                      - message: processesPerNode needs a launcher
+                        rule: has(self.launcher) || !has(self.processesPerNode)
                     gemm:
                       description: "Dense matrix multiplication: throughput in TFLOP/s."
                       properties:
@@ -680,6 +693,25 @@ spec:
                     pattern: ^[a-z0-9][-.a-z0-9]*/[A-Za-z0-9][-._A-Za-z0-9]*$
                     type: string
                 type: object
+              groups:
+                description: Measures the nodes in groups, across the network between them.
+                properties:
+                  size:
+                    description: How many nodes make a group.
+                    maximum: 64.0
+                    minimum: 2.0
+                    type: integer
+                  topologyKeys:
+                    description: Node labels whose values all members of a group must share, such as that of their switch.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 8
+                    type: array
+                required:
+                - size
+                type: object
               hardware:
                 default:
                   maxForeignProcesses: 0
@@ -735,6 +767,11 @@ spec:
                     description: Refuses to measure speed above a ceiling, where it would otherwise warn.
                     type: boolean
                 type: object
+              network:
+                description: Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+                maxLength: 63
+                minLength: 1
+                type: string
               nodes:
                 description: Which nodes to measure.
                 properties:
@@ -1181,7 +1218,7 @@ spec:
                     type: object
                 type: object
               suite:
-                description: A named set of benchmarks. Quick by default, unless benchmarks are listed.
+                description: A named set of benchmarks. Quick by default, unless benchmarks are listed. Groups take none.
                 enum:
                 - Quick
                 - Standard
@@ -1228,6 +1265,10 @@ spec:
               rule: "!(has(self.baseline) && has(self.compare))"
             - message: "a comparison judges a change and not a node: leave out recordNodeVerdict"
               rule: "!(self.recordNodeVerdict && has(self.compare))"
+            - message: "a group's verdict is of no single node: leave out recordNodeVerdict"
+              rule: "!(self.recordNodeVerdict && has(self.groups))"
+            - message: network needs groups
+              rule: has(self.groups) || !has(self.network)
             - message: "advisory is immutable: create a new run"
               rule: "has(self.advisory) ? has(oldSelf.advisory) && self.advisory == oldSelf.advisory : !has(oldSelf.advisory)"
             - message: "backendPolicy is immutable: create a new run"
@@ -1242,8 +1283,12 @@ spec:
               rule: "has(self.compare) ? has(oldSelf.compare) && self.compare == oldSelf.compare : !has(oldSelf.compare)"
             - message: "gpus is immutable: create a new run"
               rule: "has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus)"
+            - message: "groups is immutable: create a new run"
+              rule: "has(self.groups) ? has(oldSelf.groups) && self.groups == oldSelf.groups : !has(oldSelf.groups)"
             - message: "hardware is immutable: create a new run"
               rule: "has(self.hardware) ? has(oldSelf.hardware) && self.hardware == oldSelf.hardware : !has(oldSelf.hardware)"
+            - message: "network is immutable: create a new run"
+              rule: "has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)"
             - message: "nodes is immutable: create a new run"
               rule: "has(self.nodes) ? has(oldSelf.nodes) && self.nodes == oldSelf.nodes : !has(oldSelf.nodes)"
             - message: "outliers is immutable: create a new run"
@@ -1381,6 +1426,11 @@ spec:
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
+                  leftOver:
+                    description: Nodes that are no targets because they fill no group.
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
                   measuring:
                     description: Targets that have a pod on them now.
                     maximum: 4294967295.0
@@ -1485,6 +1535,13 @@ spec:
                 description: When the run finished.
                 format: date-time
                 type: string
+              leftOver:
+                description: The first of the nodes that fill no group, and so were not measured.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 100
+                type: array
               message:
                 description: "The same for people: the measured value, the limit, and what to do next."
                 maxLength: 1024
@@ -1504,12 +1561,19 @@ spec:
                       description: Each speed benchmark's first figure on the worst GPU, as text for people.
                       maxProperties: 64
                       type: object
+                    members:
+                      description: "For a group: its nodes."
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 64
+                      type: array
                     message:
                       description: The same for people.
                       maxLength: 1024
                       type: string
                     name:
-                      description: The node's name.
+                      description: The node's name. A group goes by that of its first member.
                       maxLength: 253
                       type: string
                     provisional:
@@ -1574,7 +1638,7 @@ spec:
                 description: The list of targets. A finished run drops it once each has its BenchmarkReport.
                 properties:
                   names:
-                    description: Their names in order, one to a line, after gzip and base64. It never changes.
+                    description: Their names in order, a node or a group to a line, after gzip and base64. It never changes.
                     maxLength: 262144
                     type: string
                   reported:

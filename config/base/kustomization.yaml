@@ -15,6 +15,7 @@ resources:
   - nodeverdicts.yaml
   - operator-rbac.yaml
   - priorityclass.yaml
+  - roster-policy.yaml
   - scraper.yaml
   - service.yaml
   - tenantslos.yaml

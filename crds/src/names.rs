@@ -12,6 +12,8 @@ pub const NODE_LABEL: &str = "gpuassay.dev/node";
 pub const SCHEDULE_LABEL: &str = "gpuassay.dev/schedule";
 /// On a schedule's runs: what made it, as a [`Trigger`](crate::benchmark_schedule::Trigger).
 pub const TRIGGER_LABEL: &str = "gpuassay.dev/trigger";
+/// An annotation of a group's pods, once they all run: each member's address and public key.
+pub const ROSTER_ANNOTATION: &str = "gpuassay.dev/roster";
 /// On everything that the operator creates.
 pub const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "gpu-assay");
 

@@ -1,6 +1,9 @@
 # The chart's values on the local cluster.
 trustedNamespaces: [trusted-1, trusted-2, trusted-3, trusted-4, trusted-5, trusted-6]
 allowedTaintKeys: [example.com/allowed]
+# No node has it, so a run on it must end with the cause.
+networks:
+  infiniband: {transport: IB, resources: {example.com/rdma: 1}, env: {NCCL_IB_HCA: $(literal)}}
 # Tests cordon and taint the node that the operator runs on.
 tolerations:
   - operator: Exists

@@ -70,6 +70,7 @@ impl Image {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.retain(|own| !own.starts_with(&format!("{name}=")));
         self.env.push(format!("{name}={value}"));
         self
     }

@@ -28,6 +28,24 @@ pub fn short(test: &Test, changes: Value) -> Value {
     spec
 }
 
+/// A short collective that passes on the test's nodes in groups of this size, with `changes` merged in.
+pub fn in_groups(test: &Test, size: u16, changes: Value) -> Value {
+    let benchmarks =
+        json!([{"name": "across", "collective": {"operations": ["all_reduce"], "sizes": [65536], "inPlace": false}}]);
+    let budgets = json!([{"benchmark": "across", "metric": "busBandwidth", "min": "0.001 MB/s"}]);
+    let mut spec = short(test, json!({"groups": {"size": size}, "benchmarks": benchmarks, "budgets": budgets}));
+    merge(&mut spec, changes);
+    spec
+}
+
+/// Changes that make a group's benchmark a launched command, which is read as nccl-tests' output.
+pub fn launched(launcher: &str, image: &str, args: &[&str]) -> Value {
+    // The ranks outnumber the cores.
+    let env = json!([{"name": "OMPI_MCA_mpi_yield_when_idle", "value": "1"}]);
+    let command = json!({"image": image, "launcher": launcher, "args": args, "format": "NcclTests", "env": env});
+    json!({"benchmarks": [{"name": "across", "command": command}]})
+}
+
 /// Changes that keep a run's pod on its node, idle, for this long.
 pub fn resting(duration: &str) -> Value {
     json!({"sampling": {"cooldown": duration}})

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs NVIDIA's headers, NVRTC, ptxas and cuBLASLt from conda-forge. None of them needs a GPU.
-# Usage: install-tools.sh [ptx]    With `ptx`, only what compiles the kernels.
+# Usage: install-tools.sh [ptx|nccl]    With `ptx`, only what compiles the kernels. With `nccl`, only a current NCCL.
 set -euo pipefail
 # shellcheck source=e2e/stand-in/sdk.sh
 source "$(dirname "$0")/sdk.sh"
@@ -24,6 +24,10 @@ need() {
   "$conda" "$verb" --yes --quiet --no-deps --prefix "$prefix" --override-channels --channel conda-forge "${lacking[@]}"
 }
 
+if [[ ${1:-} == nccl ]]; then
+  need "${nccl%-*}-2.29" nccl=2.29
+  exit
+fi
 need "$oldest" cuda-nvrtc=12.0.76
 if [[ ${1:-} == ptx ]]; then exit; fi
 platform=linux-64

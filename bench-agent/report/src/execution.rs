@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Label, Text};
 
+const MAX_TRANSPORTS: usize = 8;
+
 /// How a program ran. What its output does not say is absent.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -28,4 +30,17 @@ pub struct Execution {
     /// The end of what it printed, where something went wrong.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub output_tail: Option<Text<2048>>,
+}
+
+impl Execution {
+    /// Keeps them sorted, each once, and within the schema's bound.
+    pub fn add_transports(&mut self, transports: impl IntoIterator<Item = Label>) {
+        for transport in transports {
+            if let Err(at) = self.transports.binary_search(&transport)
+                && self.transports.len() < MAX_TRANSPORTS
+            {
+                self.transports.insert(at, transport);
+            }
+        }
+    }
 }

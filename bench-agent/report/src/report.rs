@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Environment, Execution, Label, Point, Series, Text,
+    Answer, Environment, Execution, Finite, Label, Point, Series, Text,
     hardware::{Fault, Record, Validity},
     plan::Plan,
 };
@@ -35,7 +35,11 @@ pub struct Report {
     /// The GPUs and software.
     #[serde(default)]
     pub environment: Environment,
-    /// The state of the hardware before and after; absent on the fallback backend.
+    /// In a group's report: its nodes. The environment is then that of the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub members: Vec<GroupMember>,
+    /// The state of the hardware before and after; absent on the fallback backend, and in a group's report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware: Option<Record>,
     /// The hardware faults that were found.
@@ -50,6 +54,23 @@ pub struct Report {
     #[serde(default)]
     #[schemars(length(max = 64))]
     pub results: Vec<BenchmarkResult>,
+}
+
+/// One node of a group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupMember {
+    /// The node's name.
+    pub node: Text<253>,
+    /// Its NVIDIA driver's version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver_version: Option<Label>,
+    /// Its Linux kernel's release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_version: Option<Label>,
+    /// The lowest power limit of its GPUs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power_limit_watts: Option<Finite>,
 }
 
 /// What does the work: CUDA on the GPUs, or the CPU.
@@ -101,7 +122,7 @@ pub struct Measured {
     /// The library that did the work, with its version.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub library: Option<Label>,
-    /// How a command's program ran.
+    /// How a command's program or a group's collective ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub execution: Option<Execution>,
 }
@@ -132,6 +153,9 @@ pub enum Cause {
     CommandFailed,
     UnreadableOutput,
     NotMeasured,
+    MemberLost,
+    NetworkUnusable,
+    MissingLauncher,
 }
 
 impl Problem {
@@ -178,6 +202,7 @@ impl Report {
             backend: None,
             problem: None,
             environment: Environment::default(),
+            members: Vec::new(),
             hardware: None,
             faults: Vec::new(),
             warnings: Vec::new(),

@@ -1,5 +1,6 @@
 //! What a benchmark needs of the thing that it measures. Each benchmark is written once, against these traits.
 
+mod collectives;
 mod fabric;
 pub mod fallback;
 mod kernel;
@@ -8,7 +9,8 @@ pub mod seeded;
 use std::time::Duration;
 
 use assay_report::{Chip, Finite, plan::GemmType};
-pub use fabric::{BufferOf, Fabric, Rank, Share};
+pub use collectives::{Collectives, Company, Rank, Share};
+pub use fabric::{BufferOf, Fabric};
 pub use kernel::*;
 use serde::{Deserialize, Serialize};
 

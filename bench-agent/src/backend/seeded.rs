@@ -1,7 +1,9 @@
 //! Inputs as pure functions of a seed and an index, so that the host knows what a device holds without asking it.
 //! The CUDA kernels compute the same functions, bit for bit.
 
-use assay_report::plan::GemmType;
+use std::ops::Range;
+
+use assay_report::plan::{CollectiveType, GemmType};
 use half::{bf16, f16};
 
 /// A bijection in which every input bit changes about half the output bits.
@@ -44,7 +46,24 @@ pub fn element(dtype: GemmType, seed: u32, index: u64) -> f32 {
     if value.abs() < least_normal { 0.0 } else { f32::from_bits(value.to_bits() & (u32::MAX << (23 - fraction_bits))) }
 }
 
-/// The type in which a multiplication writes its output.
+/// The sum of some ranks' inputs to a collective, as one word. Each gives 0 to 3, so that the order does not matter.
+pub fn share(format: Output, seed: u32, ranks: Range<usize>, index: u64) -> u32 {
+    let drawn = ranks.map(|rank| noise(seed.wrapping_add(rank as u32), index));
+    let (low, high) = drawn.fold((0, 0), |(low, high), word| (low + (word & 3), high + (word >> 30)));
+    format.pack(&[low as f32, high as f32])
+}
+
+/// How many ranks' inputs a type can add up exactly.
+pub fn most_summed(dtype: CollectiveType) -> usize {
+    let exact_up_to = match dtype {
+        CollectiveType::Float => 1 << 24,
+        CollectiveType::Half => 1 << 11,
+        CollectiveType::Bfloat16 => 1 << 8,
+    };
+    exact_up_to / 3
+}
+
+/// The type in which a multiplication or a collective writes its output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
     Fp32,
@@ -58,6 +77,14 @@ impl Output {
             GemmType::Fp32 | GemmType::Tf32 => Self::Fp32,
             GemmType::Fp16 => Self::Fp16,
             GemmType::Bf16 | GemmType::Fp8 => Self::Bf16,
+        }
+    }
+
+    pub fn of_collective(dtype: CollectiveType) -> Self {
+        match dtype {
+            CollectiveType::Float => Self::Fp32,
+            CollectiveType::Half => Self::Fp16,
+            CollectiveType::Bfloat16 => Self::Bf16,
         }
     }
 

@@ -1,43 +1,68 @@
-//! Bus bandwidth of collectives among the node's GPUs, defined and timed as in nccl-tests: on the host's clock, until
-//! the slowest rank is done.
+//! Bus bandwidth of collectives among the GPUs of a node or a group, defined and timed as in nccl-tests: on the host's
+//! clock, until the slowest rank is done.
 
-use std::{ops::Range, time::Instant};
+use std::{
+    cell::Cell,
+    ops::Range,
+    time::{Duration, Instant},
+};
 
 use assay_report::{
     Dimensions, Point,
-    plan::{Collective, Operation, Sweep},
+    plan::{Collective, CollectiveType, Operation, Sweep},
 };
 
 use super::{gpu_job::GpuJob, sampler::Sampler};
 use crate::{
     Result,
-    backend::{BufferOf, Capacity, Device, Fabric, Rank, Share},
+    backend::{BufferOf, Capacity, Collectives, Company, Device, Rank, Share, seeded},
 };
 
-struct Team<'a, F: Fabric> {
+/// The least work that no rank finishes before all have begun.
+const BARRIER: Sweep = Sweep { operation: Operation::AllReduce, dtype: CollectiveType::Float, in_place: false };
+
+struct Team<'a, F: Collectives> {
     fabric: &'a F,
     gpu_job: &'a GpuJob<'a>,
+    company: Option<&'a Company<'a>>,
     group: F::Group,
     devices: Vec<F::Device>,
     buffers: Vec<BufferOf<F>>,
     capacity: Capacity,
+    /// The rank of the first device, and how many there are on all nodes.
+    first_rank: usize,
+    ranks: usize,
+    /// The time at the end of the last batch, by the clock that all members go by.
+    clock: Cell<Duration>,
 }
 
-pub fn run<'a, F: Fabric>(fabric: &'a F, gpu_job: &'a GpuJob<'a>, collective: &Collective) -> Result<()> {
+pub fn run<'a, F: Collectives>(
+    fabric: &'a F,
+    gpu_job: &'a GpuJob<'a>,
+    collective: &Collective,
+    company: Option<&'a Company<'a>>,
+) -> Result<()> {
     let devices = each_rank(fabric, gpu_job, |_, gpu| gpu_job.job.on_gpu(gpu, 1).open(fabric))?;
     let mut capacities = each_rank(fabric, gpu_job, |rank, _| devices[rank].capacity())?;
     capacities.sort_by_key(|capacity| capacity.free_bytes);
     let capacity = capacities[0];
+    let mut room = (capacity.total_bytes / 8).min(capacity.free_bytes / 4);
+    if let Some(company) = company {
+        room = company.gather(room)?.into_iter().fold(room, usize::min);
+    }
     let mut sizes = collective.sizes();
     if sizes == Collective::default().sizes() {
-        sizes.retain(|size| *size as usize <= (capacity.total_bytes / 8).min(capacity.free_bytes / 4));
+        sizes.retain(|size| *size as usize <= room);
     }
-    let (group, library) = fabric.join(&devices)?;
-    gpu_job.job.describe(format!("{} ranks", devices.len()));
+    let (group, library) = fabric.join(&devices, company)?;
+    let first_rank = devices.len() * company.map_or(0, |company| company.place);
+    let ranks = devices.len() * company.map_or(1, |company| company.members.len());
+    gpu_job.job.describe(format!("{ranks} ranks"));
     gpu_job.job.name_library(library);
-    let words = 2 * devices.len() * chunk_words(sizes.last().copied().unwrap_or(0), devices.len());
+    let words = 2 * ranks * chunk_words(sizes.last().copied().unwrap_or(0), ranks);
     let buffers = each_rank(fabric, gpu_job, |rank, _| devices[rank].allocate(words))?;
-    let team = Team { fabric, gpu_job, group, devices, buffers, capacity };
+    let clock = Cell::default();
+    let team = Team { fabric, gpu_job, company, group, devices, buffers, capacity, first_rank, ranks, clock };
     let sweeps = collective.sweeps();
 
     let sampler = gpu_job.sampler(sweeps.len() * sizes.len());
@@ -49,14 +74,17 @@ pub fn run<'a, F: Fabric>(fabric: &'a F, gpu_job: &'a GpuJob<'a>, collective: &C
             in_place: Some(sweep.in_place),
             ..Dimensions::default()
         };
-        gpu_job.report_series(0, dimensions, points);
+        // Every member has the same figures.
+        if first_rank == 0 {
+            gpu_job.report_series(0, dimensions, points);
+        }
     }
     Ok(())
 }
 
 /// Does something for each rank and its GPU, which an error then names.
 fn each_rank<T>(
-    fabric: &impl Fabric,
+    fabric: &impl Collectives,
     gpu_job: &GpuJob<'_>,
     work: impl Fn(usize, Option<u16>) -> Result<T>,
 ) -> Result<Vec<T>> {
@@ -66,45 +94,69 @@ fn each_rank<T>(
         .collect()
 }
 
-impl<F: Fabric> Team<'_, F> {
+impl<F: Collectives> Team<'_, F> {
     fn wait(&self) -> Result<()> {
         each_rank(self.fabric, self.gpu_job, |rank, _| self.devices[rank].wait()).map(drop)
     }
 
+    /// Those of this node.
+    fn own_ranks(&self, sweep: Sweep, chunk: usize) -> Vec<Rank<'_, F>> {
+        let each = self.devices.iter().zip(&self.buffers).zip(self.first_rank..).map(|((device, buffer), rank)| {
+            let (send, receive) = places(sweep, rank, self.ranks, chunk);
+            Rank { device, buffer, send, receive }
+        });
+        each.collect()
+    }
+
     fn measure(&self, sampler: &Sampler, sweep: Sweep, size: u64) -> Result<Point> {
-        let count = self.devices.len();
-        let chunk = chunk_words(size, self.devices.len());
-        let ranks: Vec<Rank<'_, F>> = (0..count)
-            .map(|rank| {
-                let (send, receive) = places(sweep, rank, count, chunk);
-                Rank { device: &self.devices[rank], buffer: &self.buffers[rank], send, receive }
-            })
-            .collect();
-        self.check(sweep, &ranks, chunk)?;
-        let gigabytes = (4 * chunk * count) as f64 / 1e9 * sweep.operation.bus_factor(count);
-        let point = sampler.rate(gigabytes, self.capacity.sample_time / 10, |repeats| {
-            let start = Instant::now();
-            (0..repeats).try_for_each(|_| self.fabric.exchange(&self.group, sweep, &ranks))?;
-            self.wait()?;
-            Ok(start.elapsed())
-        })?;
+        let chunk = chunk_words(size, self.ranks);
+        let ranks = self.own_ranks(sweep, chunk);
+        let sums = matches!(sweep.operation, Operation::AllReduce | Operation::ReduceScatter);
+        // Where a sum of all ranks would be rounded, they take turns to give their inputs.
+        let at_once = if sums { seeded::most_summed(sweep.dtype) } else { self.ranks };
+        for first in (0..self.ranks).step_by(at_once) {
+            self.check(sweep, &ranks, chunk, first..self.ranks.min(first + at_once))?;
+        }
+        let gigabytes = (4 * chunk * self.ranks) as f64 / 1e9 * sweep.operation.bus_factor(self.ranks);
+        let batch = |repeats: usize| self.time(sweep, &ranks, repeats);
+        let point = sampler.rate_by(&|| self.clock.get(), gigabytes, self.capacity.sample_time / 10, batch)?;
         Ok(Point { size: Some(size), ..point })
     }
 
-    /// A run of its own, since repeats in place feed on each other's results.
-    fn check(&self, sweep: Sweep, ranks: &[Rank<'_, F>], chunk: usize) -> Result<()> {
-        let share =
-            |(words, ranks, first): Piece| Share { words, ranks, first, dtype: sweep.dtype, seed: self.gpu_job.seed() };
-        each_rank(self.fabric, self.gpu_job, |number, _| {
-            let rank = &ranks[number];
+    fn time(&self, sweep: Sweep, ranks: &[Rank<'_, F>], repeats: usize) -> Result<Duration> {
+        if self.company.is_some() {
+            self.fabric.exchange(&self.group, BARRIER, &self.own_ranks(BARRIER, chunk_words(0, self.ranks)))?;
+            self.wait()?;
+        }
+        let start = Instant::now();
+        (0..repeats).try_for_each(|_| self.fabric.exchange(&self.group, sweep, ranks))?;
+        self.wait()?;
+        let own = (start.elapsed(), self.gpu_job.job.epoch.elapsed());
+        let all = self.company.map_or(Ok(vec![own]), |company| company.gather(own))?;
+        self.clock.set(all[0].1);
+        Ok(all.into_iter().map(|(took, _)| took).max().unwrap_or(own.0))
+    }
+
+    /// A run of its own, since repeats in place feed on each other's results. Ranks outside `givers` give zeros.
+    fn check(&self, sweep: Sweep, ranks: &[Rank<'_, F>], chunk: usize, givers: Range<usize>) -> Result<()> {
+        let share = |(words, ranks, first): Piece| Share {
+            words,
+            ranks: ranks.start.max(givers.start)..ranks.end.min(givers.end),
+            first,
+            dtype: sweep.dtype,
+            seed: self.gpu_job.seed(),
+        };
+        each_rank(self.fabric, self.gpu_job, |device, _| {
+            let rank = &ranks[device];
+            let number = self.first_rank + device;
             rank.device.clear(rank.buffer)?;
             self.fabric.fill_share(rank, &share((rank.send.clone(), number..number + 1, 0)))
         })?;
         self.fabric.exchange(&self.group, sweep, ranks)?;
         self.wait()?;
-        each_rank(self.fabric, self.gpu_job, |number, gpu| {
-            let rank = &ranks[number];
-            let pieces = expected(sweep.operation, number, ranks.len(), chunk, rank.receive.clone());
+        each_rank(self.fabric, self.gpu_job, |device, gpu| {
+            let rank = &ranks[device];
+            let pieces = expected(sweep.operation, self.first_rank + device, self.ranks, chunk, rank.receive.clone());
             let right = self.fabric.count_right(rank, &pieces.into_iter().map(share).collect::<Vec<Share>>())?;
             let name = format!("words received in {}", sweep.operation.name());
             self.gpu_job.job.on_gpu(gpu, 1).count_wrong(&name, right.abs_diff(rank.receive.len() as u64));

@@ -19,7 +19,7 @@ mod transfer;
 use assay_report::{Cause, Problem, plan::Kind};
 pub use job::{Job, Reporter};
 
-use crate::backend::{Backend, Fabric};
+use crate::backend::{Backend, Collectives, Company, Fabric};
 
 /// Runs one benchmark. Its findings and problems go to the job's reporter as they arise.
 pub fn run(backend: &impl Backend, job: &Job<'_>) {
@@ -37,13 +37,22 @@ pub fn run(backend: &impl Backend, job: &Job<'_>) {
     }
 }
 
+/// Runs this node's part of a benchmark that spans a group.
+pub fn run_in_company(backend: &impl Collectives, job: &Job<'_>, company: &Company<'_>) {
+    let Kind::Collective(collective) = job.kind else {
+        return job.fail(Problem::new(Cause::NotMeasured, "it is a benchmark of one node, and not of a group"));
+    };
+    let gpu_job = job.on_gpu(None, 1);
+    gpu_job.attempt(|| collective::run(backend, &gpu_job, collective, Some(company)));
+}
+
 /// As [`run`], on a backend whose devices can work with each other.
 pub fn run_on_fabric(fabric: &impl Fabric, job: &Job<'_>) {
     match (job.kind, fabric.gpus().len()) {
         (Kind::Peer {}, 2..) => peer::run(fabric, job),
         (Kind::Collective(collective), 2..) => {
             let gpu_job = job.on_gpu(None, 1);
-            gpu_job.attempt(|| collective::run(fabric, &gpu_job, collective));
+            gpu_job.attempt(|| collective::run(fabric, &gpu_job, collective, None));
         }
         _ => run(fabric, job),
     }

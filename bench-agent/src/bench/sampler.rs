@@ -10,6 +10,9 @@ use crate::{Result, backend::Device};
 /// Keeps a batch within the depth of a driver's launch queue.
 const LARGEST_BATCH: usize = 1000;
 
+/// The time since any fixed moment.
+type Clock<'a> = &'a dyn Fn() -> Duration;
+
 pub struct Sampler {
     sampling: Sampling,
     epoch: Instant,
@@ -25,21 +28,29 @@ impl Sampler {
     }
 
     /// Repeats `work` for the time of the warm-up, and at least once: a first call pays for loading its code.
-    pub fn warm_up(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
-        let start = Instant::now();
+    pub fn warm_up(&self, work: impl FnMut() -> Result<()>) -> Result<()> {
+        self.warm_up_by(&|| self.epoch.elapsed(), work)
+    }
+
+    fn warm_up_by(&self, clock: Clock<'_>, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        let start = clock();
         work()?;
-        while start.elapsed() < self.sampling.warmup.get() {
+        while clock() - start < self.sampling.warmup.get() {
             work()?;
         }
         Ok(())
     }
 
     /// Repeats `work` as often or as long as the sampling says, and at least once.
-    pub fn repeat(&self, mut work: impl FnMut() -> Result<()>) -> Result<()> {
-        let start = Instant::now();
+    pub fn repeat(&self, work: impl FnMut() -> Result<()>) -> Result<()> {
+        self.repeat_by(&|| self.epoch.elapsed(), work)
+    }
+
+    fn repeat_by(&self, clock: Clock<'_>, mut work: impl FnMut() -> Result<()>) -> Result<()> {
+        let start = clock();
         for done in 1.. {
             work()?;
-            if self.sampling.duration.map_or(done >= self.sampling.repeats(), |time| start.elapsed() >= time.get()) {
+            if self.sampling.duration.map_or(done >= self.sampling.repeats(), |time| clock() - start >= time.get()) {
                 break;
             }
         }
@@ -48,20 +59,26 @@ impl Sampler {
 
     /// Samples `amount` per second, where `batch` does the work so many times and says how long that took.
     /// Batches are sized to last about `target`.
-    pub fn rate(
+    pub fn rate(&self, amount: f64, target: Duration, batch: impl FnMut(usize) -> Result<Duration>) -> Result<Point> {
+        self.rate_by(&|| self.epoch.elapsed(), amount, target, batch)
+    }
+
+    /// As [`Self::rate`]. Nodes that agree on the clock and on each batch's time take the same batches.
+    pub fn rate_by(
         &self,
+        clock: Clock<'_>,
         amount: f64,
         target: Duration,
         mut batch: impl FnMut(usize) -> Result<Duration>,
     ) -> Result<Point> {
         batch(1)?;
         let mut count = batch_size(target, 1, batch(1)?);
-        self.warm_up(|| {
+        self.warm_up_by(clock, || {
             count = batch_size(target, count, batch(count)?);
             Ok(())
         })?;
         let mut recorder = self.recorder();
-        self.repeat(|| recorder.push(amount * count as f64 / batch(count)?.as_secs_f64()))?;
+        self.repeat_by(clock, || recorder.push(amount * count as f64 / batch(count)?.as_secs_f64()))?;
         Ok(recorder.finish())
     }
 }

@@ -31,6 +31,18 @@ enum Cli {
     Step(step::Arguments),
     /// Copy this program into a folder, from where a step in another image can run it
     Install { dir: std::path::PathBuf },
+    /// Install, and make the key by which the other members of a group will know this pod
+    Enrol {
+        dir: std::path::PathBuf,
+        #[command(flatten)]
+        log: step::TerminationLog,
+    },
+    #[command(hide = true, name = crate::command::relay::SUBCOMMAND)]
+    Relay {
+        host: std::net::IpAddr,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
     #[command(hide = true)]
     Worker,
 }
@@ -39,7 +51,9 @@ pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let outcome = exit_on_signals().and_then(|()| match cli {
         Cli::Run(arguments) => run::run(&arguments),
-        Cli::Step(arguments) => step::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Cli::Step(arguments) => step::run(&arguments),
+        Cli::Enrol { dir, log } => step::enrol(&dir, &log).map(|()| ExitCode::SUCCESS),
+        Cli::Relay { host, words } => crate::command::relay::call(host, &words).map(|()| ExitCode::SUCCESS),
         Cli::Install { dir } => crate::command::install(&dir).map(|()| ExitCode::SUCCESS),
         Cli::Worker => crate::worker::serve().map(|()| ExitCode::SUCCESS),
     });

@@ -1,7 +1,9 @@
 //! The `command` benchmark: runs a program of the user's, and reads what it prints.
 
 mod install;
+pub mod launcher;
 mod process;
+pub mod relay;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -18,18 +20,51 @@ pub use install::install;
 use nix::sys::signal::Signal;
 use process::{End, Finished};
 use secrets::Secrets;
+use tokio::sync::Notify;
+
+/// How one node starts its part of a command.
+#[derive(Debug, Default)]
+pub struct Invocation {
+    pub args: Vec<String>,
+    /// Variables that the container's and the command's own replace.
+    pub defaults: Vec<(String, String)>,
+    /// Variables that replace those.
+    pub overrides: Vec<(String, String)>,
+    /// Whether another member's output holds the numbers.
+    pub is_unread: bool,
+}
+
+impl Invocation {
+    fn of(command: &Command) -> Self {
+        Self { args: command.args.clone(), ..Self::default() }
+    }
+}
 
 /// Runs the program once. Whatever goes wrong is in the result, beside what was printed until then.
 pub fn run(command: &Command, timeout: Duration) -> Measured {
-    run_with(command, timeout, |name| std::env::var_os(name))
+    run_as(command, &Invocation::of(command), timeout, &Notify::new())
+}
+
+/// As [`run`], for a member of a group, which may have to `stop` before its time.
+pub fn run_as(command: &Command, invocation: &Invocation, timeout: Duration, stop: &Notify) -> Measured {
+    run_with(command, invocation, timeout, stop, |name| std::env::var_os(name))
 }
 
 /// `inherited` gives the container's variables, among which the kubelet has put the secret ones.
-fn run_with(command: &Command, timeout: Duration, inherited: impl Fn(&str) -> Option<OsString>) -> Measured {
+fn run_with(
+    command: &Command,
+    invocation: &Invocation,
+    timeout: Duration,
+    stop: &Notify,
+    inherited: impl Fn(&str) -> Option<OsString>,
+) -> Measured {
     let failed = |message: String| Measured::from(Problem::new(Cause::CommandFailed, message));
-    let Some((program, args)) = command.args.split_first() else { return failed("args names no program".to_owned()) };
+    let Some((program, args)) = invocation.args.split_first() else {
+        return failed("args names no program".to_owned());
+    };
     let mut child = tokio::process::Command::new(program);
     child.args(args).env_remove(PLAN_VARIABLE);
+    child.envs(invocation.defaults.iter().filter(|(name, _)| inherited(name).is_none()).cloned());
 
     let mut secrets = Secrets::default();
     for variable in &command.env {
@@ -44,20 +79,28 @@ fn run_with(command: &Command, timeout: Duration, inherited: impl Fn(&str) -> Op
             }
         };
     }
-    match process::supervise(child, timeout, readers::MAX_OUTPUT_BYTES) {
-        Ok(finished) => measure(command, timeout, &finished, &secrets),
+    child.envs(invocation.overrides.iter().cloned());
+    match process::supervise(child, timeout, readers::MAX_OUTPUT_BYTES, stop) {
+        Ok(finished) => measure(command, invocation, timeout, &finished, &secrets),
         Err(error) => failed(format!("{program} could not be run: {error}. Check args against the image.")),
     }
 }
 
-fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &Secrets) -> Measured {
+fn measure(
+    command: &Command,
+    invocation: &Invocation,
+    timeout: Duration,
+    finished: &Finished,
+    secrets: &Secrets,
+) -> Measured {
     let stdout = decode_text(&finished.stdout);
     let stderr = decode_text(&finished.stderr);
-    let mut measured = readers::read(command, &secrets.hide_long(&stdout));
+    let mut measured =
+        if invocation.is_unread { Measured::default() } else { readers::read(command, &secrets.hide_long(&stdout)) };
     readers::fit_report(&mut measured);
 
-    let program = &command.args[0];
-    let last_words = secrets.hide(&stderr).lines().rfind(|line| !line.trim().is_empty()).map(Text::<256>::tail);
+    let program = &invocation.args[0];
+    let last_words = launcher::last_words(command.launcher, &secrets.hide(&stderr));
     let detail = match (&measured.problem, last_words) {
         (Some(problem), _) if problem.cause == Cause::CommandFailed => format!(": {problem}"),
         (_, Some(words)) => format!(": {words}"),
@@ -65,7 +108,11 @@ fn measure(command: &Command, timeout: Duration, finished: &Finished, secrets: &
     };
     let stopped = match finished.end {
         End::Exited(0) => None,
-        End::Exited(code) => Some(Problem::new(Cause::CommandFailed, format!("{program} exited with {code}{detail}"))),
+        End::Exited(code) => {
+            let cause = launcher::cause_of_failure(command.launcher, &stderr);
+            Some(Problem::new(cause, format!("{program} exited with {code}{detail}")))
+        }
+        End::Stopped => Some(Problem::new(Cause::MemberLost, format!("{program} was stopped"))),
         End::Killed(number) => {
             let signal =
                 Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |signal| signal.to_string());

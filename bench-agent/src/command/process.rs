@@ -44,6 +44,8 @@ pub enum End {
     Exited(i32),
     Killed(i32),
     TimedOut,
+    /// Its caller asked for that.
+    Stopped,
     /// It printed more than the limit.
     Flooded,
 }
@@ -57,13 +59,18 @@ impl End {
         match self {
             Self::Exited(code) => Some(code),
             Self::Killed(signal) => Some(128 + signal),
-            Self::TimedOut | Self::Flooded => None,
+            Self::TimedOut | Self::Stopped | Self::Flooded => None,
         }
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn supervise(mut command: Command, timeout: Duration, max_stdout: usize) -> io::Result<Finished> {
+pub async fn supervise(
+    mut command: Command,
+    timeout: Duration,
+    max_stdout: usize,
+    stop: &Notify,
+) -> io::Result<Finished> {
     let mark = OsString::from(format!("{:x}", RandomState::new().hash_one(std::process::id())));
     command.env(MARK_VARIABLE, &mark).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.process_group(0).spawn()?;
@@ -85,7 +92,7 @@ pub async fn supervise(mut command: Command, timeout: Duration, max_stdout: usiz
         pending().await
     };
     let run = async {
-        let end = run(child, &mark, timeout, &flooded).await;
+        let end = run(child, &mark, timeout, &flooded, stop).await;
         // A process in the middle of an exec shows no mark, so the search goes on while anything holds a pipe.
         // One that is stuck in the driver never goes, so the wait has an end.
         let killing = Instant::now();
@@ -99,14 +106,15 @@ pub async fn supervise(mut command: Command, timeout: Duration, max_stdout: usiz
 }
 
 /// Waits for the program, stops it if it must, and kills what is left of its process group.
-async fn run(mut child: Child, mark: &OsStr, timeout: Duration, flooded: &Notify) -> io::Result<End> {
+async fn run(mut child: Child, mark: &OsStr, timeout: Duration, flooded: &Notify, stop: &Notify) -> io::Result<End> {
     let group = Pid::from_raw(child.id().ok_or_else(|| io::Error::other("it has no process id"))?.cast_signed());
     let end = tokio::select! {
         status = child.wait() => status.map(End::of),
         () = flooded.notified() => Ok(End::Flooded),
+        () = stop.notified() => Ok(End::Stopped),
         () = time::sleep(timeout) => Ok(End::TimedOut),
     };
-    if matches!(end, Ok(End::Flooded | End::TimedOut)) {
+    if matches!(end, Ok(End::Flooded | End::Stopped | End::TimedOut)) {
         signal_marked(mark, Signal::SIGTERM);
         killpg(group, Signal::SIGTERM).ok();
         time::timeout(GRACE, child.wait()).await.ok();

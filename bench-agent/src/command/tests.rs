@@ -71,7 +71,7 @@ fn nothing_outlives_a_timeout_or_an_exit() {
 fn output_is_bounded() {
     let mut endless = tokio::process::Command::new("yes");
     endless.arg("flood");
-    let finished = process::supervise(endless, LONG_ENOUGH, 1000).unwrap();
+    let finished = process::supervise(endless, LONG_ENOUGH, 1000, &Notify::new()).unwrap();
     assert!(matches!(finished.end, End::Flooded) && finished.stdout.len() == 1001);
 
     let measured = shell(&format!("yes noise | head -c 3000000 >&2; {PRINT}; exit 1"));
@@ -120,7 +120,8 @@ fn nvbandwidth_has_no_ranks_in_a_report() {
 fn secret_values_never_reach_the_result() {
     let env = json!([{"name": "TOKEN", "secretKeyRef": {"name": "s", "key": "k"}}]);
     let run = |script: &str, value: Option<&str>| {
-        run_with(&command(&["sh", "-c", script], env.clone()), LONG_ENOUGH, |_| value.map(OsString::from))
+        let command = command(&["sh", "-c", script], env.clone());
+        run_with(&command, &Invocation::of(&command), LONG_ENOUGH, &Notify::new(), |_| value.map(OsString::from))
     };
     for value in ["hunter2", "hunter2-hunter2\nhunter2\"", &"hunter2".repeat(1000)] {
         for script in [r#"echo "$TOKEN"; echo "$TOKEN" >&2; exit 1"#, r#"echo "{\"metrics\": {\"rate\": \"$TOKEN\"}}""#]

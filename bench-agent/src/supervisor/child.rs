@@ -27,7 +27,7 @@ pub struct Child {
 }
 
 impl Child {
-    pub fn spawn(targets: &[Target]) -> io::Result<Self> {
+    pub fn spawn(targets: &[Target], variables: &[(String, String)]) -> io::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg("worker").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let uuids: Vec<&str> = targets.iter().map(|target| target.uuid.as_str()).collect();
@@ -35,7 +35,7 @@ impl Child {
         // Loading all of cuBLASLt's kernels takes seconds for each GPU, and NCCL explains its errors only when asked.
         let defaults = [("CUDA_MODULE_LOADING", "LAZY"), ("NCCL_DEBUG", "WARN")];
         command.envs(defaults.into_iter().filter(|(name, _)| std::env::var_os(name).is_none()));
-        command.envs(code_cache::variable());
+        command.envs(code_cache::variable()).envs(variables.iter().cloned());
         let mut process = command.spawn()?;
         let (Some(requests), Some(stdout), Some(stderr)) =
             (process.stdin.take(), process.stdout.take(), process.stderr.take())

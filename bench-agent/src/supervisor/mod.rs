@@ -5,6 +5,7 @@ mod code_cache;
 mod findings;
 mod selection;
 mod session;
+mod together;
 mod watch;
 
 use std::{collections::HashSet, time::Instant};
@@ -18,7 +19,9 @@ use session::Session;
 use watch::Watch;
 
 use crate::{
-    Result, host,
+    Result,
+    group::Group,
+    host,
     vendor::nvidia::telemetry::{self, Monitor},
 };
 
@@ -28,19 +31,11 @@ const MOST_WARNINGS: usize = 256;
 
 /// `starting` is told of each benchmark as it begins.
 pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark)) -> Report {
-    let mut report = Report::new(plan.clone(), env!("CARGO_PKG_VERSION"));
     let epoch = Instant::now();
-    report.environment = host::environment();
-    let watch = match find_gpus(&mut report, scope, epoch) {
-        Ok(watch) => Some(watch),
-        Err(problem) if may_fall_back(&report, scope, &problem) => {
-            report.warnings.push(format!("the CPU stood in, which says nothing of any GPU: {problem}").into());
-            None
-        }
-        Err(problem) => return Report { problem: Some(problem), ..report },
-    };
-    report.backend = Some(if watch.is_some() { Backend::Device } else { Backend::Fallback });
-
+    let (mut report, watch) = begin(plan, scope, epoch);
+    if report.problem.is_some() {
+        return report;
+    }
     let gpus = report.environment.gpus.clone();
     let mut session = Session::new(plan, &gpus, watch, epoch);
     for benchmark in &plan.benchmarks {
@@ -49,6 +44,42 @@ pub fn measure(plan: &Plan, scope: &Scope, mut starting: impl FnMut(&Benchmark))
     }
     session.finish(&mut report);
     fit(report)
+}
+
+/// As [`measure`], for a member of a group. Fails if the group cannot work together.
+pub fn measure_together(
+    plan: &Plan,
+    scope: &Scope,
+    group: &mut Group,
+    mut starting: impl FnMut(&Benchmark),
+) -> Result<Report> {
+    let epoch = Instant::now();
+    let (mut report, watch) = begin(plan, scope, epoch);
+    together::get_ready(group, &report)?;
+    let gpus = report.environment.gpus.clone();
+    let mut session = Session::new(plan, &gpus, watch, epoch);
+    for benchmark in &plan.benchmarks {
+        starting(benchmark);
+        report.results.push(session.run_together(benchmark, group)?);
+    }
+    session.finish(&mut report);
+    Ok(fit(report))
+}
+
+/// A report that has its backend, or else its problem. There is a watch if the backend is a device.
+fn begin(plan: &Plan, scope: &Scope, epoch: Instant) -> (Report, Option<Watch>) {
+    let mut report = Report::new(plan.clone(), env!("CARGO_PKG_VERSION"));
+    report.environment = host::environment();
+    let watch = match find_gpus(&mut report, scope, epoch) {
+        Ok(watch) => Some(watch),
+        Err(problem) if may_fall_back(&report, scope, &problem) => {
+            report.warnings.push(format!("the CPU stood in, which says nothing of any GPU: {problem}").into());
+            None
+        }
+        Err(problem) => return (Report { problem: Some(problem), ..report }, None),
+    };
+    report.backend = Some(if watch.is_some() { Backend::Device } else { Backend::Fallback });
+    (report, watch)
 }
 
 fn find_gpus(report: &mut Report, scope: &Scope, epoch: Instant) -> Result<Watch> {

@@ -16,11 +16,13 @@ use assay_report::{
 use super::{
     child::Child,
     findings::Findings,
+    together::Together,
     watch::{POLL_EVERY, Watch},
 };
 use crate::{
     backend::{Specification, Target},
     command,
+    group::Group,
     worker::{Event, Request, Work},
 };
 
@@ -57,15 +59,47 @@ impl<'a> Session<'a> {
         }
         self.watch.iter_mut().for_each(Watch::begin_benchmark);
         let limit = benchmark.timeout(&self.plan.sampling);
+        match &benchmark.kind {
+            Kind::Command(command) => {
+                let measured = self.run_command(command, limit);
+                self.conclude(benchmark, measured, None)
+            }
+            built_in => {
+                let findings = self.run_built_in(built_in, limit, None);
+                let starved_percent = findings.starved_percent();
+                self.conclude(benchmark, findings.finish(), starved_percent)
+            }
+        }
+    }
+
+    /// Fails if the group breaks up.
+    pub fn run_together(&mut self, benchmark: &Benchmark, group: &mut Group) -> crate::Result<BenchmarkResult> {
+        let limit = benchmark.timeout(&self.plan.sampling);
+        let network = self.plan.group.as_ref().and_then(|group| group.network.as_ref());
+        let refused = self.ruled_out(&benchmark.kind);
+        // It also makes all deadlines fall together.
+        let is_refused = group.gather(refused.is_some())?.contains(&true);
+        let mut together = Together::begin(group, network, self.gpus.len(), limit)?;
+        self.watch.iter_mut().for_each(Watch::begin_benchmark);
         let mut starved_percent = None;
         let measured = match &benchmark.kind {
-            Kind::Command(command) => self.run_command(command, limit),
+            _ if is_refused => refused.unwrap_or_else(|| stopped().into()),
+            Kind::Command(command) => {
+                together.run_command(command, || self.watch.iter_mut().for_each(Watch::poll_if_due))?
+            }
             built_in => {
-                let findings = self.run_built_in(built_in, limit);
+                let findings = self.run_built_in(built_in, limit, Some(&mut together));
                 starved_percent = findings.starved_percent();
                 findings.finish()
             }
         };
+        self.watch.iter_mut().for_each(Watch::poll);
+        let result = self.conclude(benchmark, measured, starved_percent);
+        Ok(BenchmarkResult { measured: together.end(&benchmark.kind, result.measured)?, ..result })
+    }
+
+    /// Ends the benchmark's watch, and rests.
+    fn conclude(&mut self, benchmark: &Benchmark, measured: Measured, starved_percent: Option<u8>) -> BenchmarkResult {
         let finding = self.watch.as_mut().map(Watch::end_benchmark);
         let result = BenchmarkResult::unwatched(&benchmark.name, measured);
         if result.measured.not_applicable.is_some() {
@@ -124,12 +158,13 @@ impl<'a> Session<'a> {
         })
     }
 
-    fn run_built_in(&mut self, kind: &Kind, limit: Duration) -> Findings<'a> {
+    fn run_built_in(&mut self, kind: &Kind, limit: Duration, mut together: Option<&mut Together<'_>>) -> Findings<'a> {
+        let variables = together.as_ref().map(|it| it.worker_variables()).unwrap_or_default();
         let mut findings = Findings::new(self.gpus);
         let deadline = Instant::now() + limit;
         let is_mps = self.plan.allocation.is_some_and(|allocation| allocation.sharing == Sharing::Mps);
         for (turn, targets) in (1..).zip(self.crews.clone()) {
-            let mut child = match self.worker.take().map_or_else(|| Child::spawn(&targets), Ok) {
+            let mut child = match self.worker.take().map_or_else(|| Child::spawn(&targets, &variables), Ok) {
                 Ok(child) => child,
                 Err(error) => {
                     findings.take(Event::Problem(crashed(&format!("cannot start the measuring process: {error}"))));
@@ -138,10 +173,10 @@ impl<'a> Session<'a> {
             };
             let sampling = self.plan.sampling.divided(self.crews.len());
             self.watch.iter_mut().for_each(Watch::resume);
-            child.send(&Request::Run(
-                Work { kind: kind.clone(), sampling, targets, elapsed: self.epoch.elapsed() }.into(),
-            ));
-            let followed = self.follow(&mut child, &mut findings, deadline);
+            let company = together.as_ref().map(|it| (it.group().place(), it.group().members().to_vec()));
+            let work = Work { kind: kind.clone(), sampling, targets, elapsed: self.epoch.elapsed(), company };
+            child.send(&Request::Run(work.into()));
+            let followed = self.follow(&mut child, &mut findings, deadline, together.as_deref_mut());
             self.watch.iter_mut().for_each(Watch::poll);
             match followed {
                 Err(RecvTimeoutError::Disconnected) => findings.crashed(&child.exit_status()),
@@ -167,10 +202,19 @@ impl<'a> Session<'a> {
         child: &mut Child,
         findings: &mut Findings<'_>,
         deadline: Instant,
+        mut together: Option<&mut Together<'_>>,
     ) -> Result<(), RecvTimeoutError> {
         loop {
             let left = deadline.checked_duration_since(Instant::now()).ok_or(RecvTimeoutError::Timeout)?;
-            match child.next_event(left.min(POLL_EVERY)) {
+            let event = match &mut together {
+                Some(together) if together.group().must_stop() => {
+                    findings.take(Event::Problem(stopped()));
+                    return Ok(());
+                }
+                Some(together) => together.next_event(child),
+                None => child.next_event(left.min(POLL_EVERY)),
+            };
+            match event {
                 Ok(Event::Done) => return Ok(()),
                 Ok(Event::LinkBusy(gpu)) => {
                     self.watch.iter_mut().for_each(|watch| watch.read_link(gpu));
@@ -201,6 +245,10 @@ fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
     let (slices, whole): (Vec<&Gpu>, Vec<&Gpu>) = gpus.iter().partition(|gpu| gpu.mig_profile.is_some());
     let together = (slices.is_empty() || !whole.is_empty()).then(|| whole.into_iter().map(target).collect());
     together.into_iter().chain(slices.into_iter().map(|slice| vec![target(slice)])).collect()
+}
+
+fn stopped() -> Problem {
+    Problem::new(Cause::MemberLost, "another member could not go on")
 }
 
 fn crashed(message: &str) -> Problem {

@@ -17,9 +17,10 @@ use std::{
 
 use nix::sys::signal::{Signal, raise};
 pub use protocol::{Event, Request, Work};
+use serde_json::Value;
 
 use crate::{
-    backend::fallback::Cpu,
+    backend::{Company, fallback::Cpu},
     bench::{self, Job, Reporter},
     vendor::nvidia::compute::Cuda,
 };
@@ -46,32 +47,40 @@ pub fn serve() -> anyhow::Result<()> {
     // Libraries print to standard output, so events keep its descriptor and the rest goes to standard error.
     let events = Mutex::new(io::stdout().as_fd().try_clone_to_owned()?.into());
     nix::unistd::dup2_stdout(io::stderr())?;
-    let (line, (sender, works)) = (Arc::new(Line { events, link_read: false.into() }), mpsc::channel());
+    let line = Arc::new(Line { events, link_read: false.into() });
+    let (work_sender, works) = mpsc::channel();
+    let (gathering_sender, gatherings) = mpsc::channel();
     let listener = line.clone();
-    thread::spawn(move || listen(&listener, &sender));
+    thread::spawn(move || listen(&listener, &work_sender, &gathering_sender));
+    let gather = |own: Value| {
+        line.send(Event::Gives(own));
+        gatherings.recv().unwrap_or_default()
+    };
 
     let mut cuda = None;
-    for Work { kind, sampling, targets, elapsed } in works {
+    for Work { kind, sampling, targets, elapsed, company } in works {
         let epoch = Instant::now().checked_sub(elapsed).unwrap_or_else(Instant::now);
         let job = Job { kind: &kind, sampling, targets: &targets, epoch, reporter: &*line };
-        if targets.is_empty() {
-            bench::run(&Cpu, &job);
-        } else {
-            match cuda.get_or_insert_with(|| Cuda::start(&targets)) {
-                Ok(cuda) => bench::run_on_fabric(cuda, &job),
-                Err(problem) => job.fail(problem.clone()),
-            }
+        let company = company.as_ref().map(|(place, members)| Company { members, place: *place, gather: &gather });
+        let cuda = (!targets.is_empty()).then(|| &*cuda.get_or_insert_with(|| Cuda::start(&targets)));
+        match (cuda, &company) {
+            (None, None) => bench::run(&Cpu, &job),
+            (None, Some(company)) => bench::run_in_company(&Cpu, &job, company),
+            (Some(Ok(cuda)), None) => bench::run_on_fabric(cuda, &job),
+            (Some(Ok(cuda)), Some(company)) => bench::run_in_company(cuda, &job, company),
+            (Some(Err(problem)), _) => job.fail(problem.clone()),
         }
         line.send(Event::Done);
     }
     Ok(())
 }
 
-fn listen(line: &Line, works: &Sender<Work>) {
-    for request in serde_json::Deserializer::from_reader(io::stdin()).into_iter().map_while(Result::ok) {
+fn listen(line: &Line, works: &Sender<Work>, gatherings: &Sender<Vec<Value>>) {
+    for request in serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter().map_while(Result::ok) {
         match request {
             Request::Run(work) => drop(works.send(*work)),
             Request::LinkRead => line.link_read.store(true, Ordering::Relaxed),
+            Request::Gathered(values) => drop(gatherings.send(values)),
         }
     }
     vanish();

@@ -5,8 +5,10 @@ use std::time::Duration;
 use assay_report::{
     Answer, Label, Problem, Series, Text,
     plan::{Kind, Sampling},
+    roster::Member,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::backend::{Specification, Target};
 
@@ -15,6 +17,8 @@ pub enum Request {
     Run(Box<Work>),
     /// The answer to [`Event::LinkBusy`].
     LinkRead,
+    /// The answer to [`Event::Gives`]: every member's value.
+    Gathered(Vec<Value>),
 }
 
 /// One benchmark to run.
@@ -26,6 +30,8 @@ pub struct Work {
     pub targets: Vec<Target>,
     /// How long ago the report started.
     pub elapsed: Duration,
+    /// In a group: this node's place, and all the members.
+    pub company: Option<(usize, Vec<Member>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -39,6 +45,8 @@ pub enum Event {
     Opened(u16, Specification),
     /// A thread that timed work by the host's clock waited for a processor for this percentage of its time.
     Starved(u8),
+    /// Its part of a gathering among the members of its group. It waits for the answer.
+    Gives(Value),
     Workload(Label),
     Library(Label),
     Series(Series),

@@ -69,6 +69,9 @@ spec:
             {{- range .Values.allowedTaintKeys }}
             - --allowed-taint-key={{ . }}
             {{- end }}
+            {{- range $name, $network := .Values.networks }}
+            - {{ printf "--network=%s=%s" $name (toJson $network) | replace "$" "$$" | quote }}
+            {{- end }}
             {{- include "gpu-assay.sloArgs" . | trim | nindent 12 }}
             {{- with .Values.nodeActions }}
             - --node-actions={{ if not .enabled }}off{{ else if .taint }}taint{{ else }}label{{ end }}

@@ -22,9 +22,10 @@ rules:
     resources: [nodes/status]
     verbs: [patch]
   {{- end }}
+  # The patch tells a group's pods of each other. An admission policy allows it nothing else.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # The agent's report comes back in its log.
   - apiGroups: [""]
     resources: [pods/log]

@@ -28,7 +28,7 @@ pub const MAX_REPORT_BYTES: usize = 256 << 10;
     no_spec,
     category = "assay",
     shortname = "brep",
-    doc = "One node's attempts, evidence and verdict in one BenchmarkRun. Only the operator writes it.",
+    doc = "One node's or one group's attempts, evidence and verdict in one BenchmarkRun. Only the operator writes it.",
     printcolumn(name = "Run", type_ = "string", json_path = ".run"),
     printcolumn(name = "Node", type_ = "string", json_path = ".node"),
     printcolumn(name = "Verdict", type_ = "string", json_path = ".outcome.verdict"),
@@ -41,11 +41,15 @@ pub const MAX_REPORT_BYTES: usize = 256 << 10;
 pub struct NodeRecord {
     /// The run's name.
     pub run: Text<253>,
-    /// The node's name.
+    /// The node's name. A group goes by that of its first member.
     pub node: Text<253>,
     /// The UID of the Node that was asked for. Nothing from another node of the same name counts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node_uid: Option<Label>,
+    /// For a group: its members after the first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 63))]
+    pub other_nodes: Vec<OtherNode>,
     /// The node's verdict; absent while it waits or is measured. Until the run finishes, peers may change any but a Fail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
@@ -85,6 +89,11 @@ pub struct NodeRecord {
 }
 
 impl NodeRecord {
+    /// The node, or every member of the group.
+    pub fn nodes(&self) -> impl Iterator<Item = &str> {
+        [&self.node].into_iter().chain(self.other_nodes.iter().map(|other| &other.name)).map(|name| &**name)
+    }
+
     /// Takes the evidence out, in whichever form it is stored.
     pub fn take_evidence(&mut self) -> Result<Option<Evidence>, DamagedEvidence> {
         match (self.evidence.take(), self.compressed_evidence.take()) {
@@ -92,6 +101,16 @@ impl NodeRecord {
             (plain, _) => Ok(plain),
         }
     }
+}
+
+/// A member of a group.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct OtherNode {
+    /// The node's name.
+    pub name: Text<253>,
+    /// The UID of the Node that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uid: Option<Label>,
 }
 
 /// A device error, crash or hang of a built-in benchmark, a driver that does not load, or throttling in every attempt.
@@ -140,6 +159,10 @@ pub struct Attempt {
     /// The pod's UID; absent if the API server refused the pod. No other pod of that name is believed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod_uid: Option<Label>,
+    /// For a group: the UIDs of the pods on otherNodes. Their names are that of pod, followed by m1, m2 and so on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 63))]
+    pub other_pod_uids: Vec<Label>,
     /// How many GPUs the pod asked for.
     #[serde(default)]
     pub gpus: u16,
@@ -157,6 +180,18 @@ pub struct Attempt {
     /// How the attempt ended; absent while it lasts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub end: Option<AttemptEnd>,
+}
+
+impl Attempt {
+    /// The name of the pod of the member at this place, of which the first is 0.
+    pub fn pod_name(&self, place: usize) -> String {
+        if place == 0 { self.pod.to_string() } else { format!("{}m{place}", self.pod) }
+    }
+
+    /// The UID of each member's pod, in the order of the members.
+    pub fn pod_uids(&self) -> impl Iterator<Item = &str> {
+        self.pod_uid.iter().chain(&self.other_pod_uids).map(|uid| &**uid)
+    }
 }
 
 /// How an attempt ended.

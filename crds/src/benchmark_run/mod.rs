@@ -1,5 +1,6 @@
 //! `BenchmarkRun`: measure these nodes once, and give a verdict.
 
+mod groups;
 mod nodes;
 mod pod;
 mod status;
@@ -10,13 +11,14 @@ use assay_report::{
     plan::{BackendPolicy, Benchmark, Sampling, Suite},
     schema,
 };
+pub use groups::Groups;
 use kube::CustomResource;
 pub use nodes::*;
 pub use pod::*;
 use schemars::{JsonSchema, Schema};
 use serde::{Deserialize, Serialize};
 pub use status::*;
-pub use targets::Targets;
+pub use targets::{Target, Targets};
 
 use crate::criteria::{Baseline, Compare, Criteria, Source};
 
@@ -45,18 +47,30 @@ use crate::criteria::{Baseline, Compare, Criteria, Source};
     {
         "rule": "!(self.recordNodeVerdict && has(self.compare))",
         "message": "a comparison judges a change and not a node: leave out recordNodeVerdict"
-    }
+    },
+    {
+        "rule": "!(self.recordNodeVerdict && has(self.groups))",
+        "message": "a group's verdict is of no single node: leave out recordNodeVerdict"
+    },
+    {"rule": "has(self.groups) || !has(self.network)", "message": "network needs groups"}
 ]))]
 pub struct BenchmarkRunSpec {
     /// Which nodes to measure.
     pub nodes: Nodes,
+    /// Measures the nodes in groups, across the network between them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Groups>,
+    /// Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub network: Option<String>,
     /// Which GPUs to take on each node.
     #[serde(default)]
     pub gpus: Gpus,
     /// Whether the CPU may stand in on a node with no GPU. Such a result never vouches for the node.
     #[serde(default)]
     pub backend_policy: BackendPolicy,
-    /// A named set of benchmarks. Quick by default, unless benchmarks are listed.
+    /// A named set of benchmarks. Quick by default, unless benchmarks are listed. Groups take none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub suite: Option<Suite>,
     /// Benchmarks that add to the suite, or stand alone. One that has the name of a suite's replaces it.
@@ -102,6 +116,11 @@ pub struct BenchmarkRunSpec {
 }
 
 impl BenchmarkRunSpec {
+    /// What messages call its targets.
+    pub fn targets_are(&self) -> &'static str {
+        if self.groups.is_some() { "groups" } else { "nodes" }
+    }
+
     /// The earlier runs that it depends on, for a baseline or a calibration.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let calibration = self.compare.as_ref().and_then(|compare| compare.calibration.as_ref());

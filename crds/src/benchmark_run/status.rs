@@ -49,6 +49,10 @@ pub struct RunStatus {
     pub targets: Option<Targets>,
     /// The nodes by outcome.
     pub counts: Counts,
+    /// The first of the nodes that fill no group, and so were not measured.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub left_over: Vec<Text<253>>,
     /// The passed nodes and the targets, such as 3/4.
     pub passed_of_total: Text<24>,
     /// The range of each metric over the nodes that reached Pass or Fail.
@@ -100,14 +104,25 @@ pub struct Counts {
     pub skipped_by_limit: u32,
     /// GPU nodes that an empty selector leaves out because they offer their GPUs under another name than gpus.resource.
     pub skipped_by_resource: u32,
+    /// Nodes that are no targets because they fill no group.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub left_over: u32,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// Where one target stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeRow {
-    /// The node's name.
+    /// The node's name. A group goes by that of its first member.
     pub name: Text<253>,
+    /// For a group: its nodes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub members: Vec<Text<253>>,
     /// Its verdict, once it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdict: Option<Verdict>,

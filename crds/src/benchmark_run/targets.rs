@@ -1,9 +1,6 @@
 //! The list of a run's targets, as its status holds it. Thousands of names would be most of the object as a plain list.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-};
+use std::{collections::BTreeMap, io};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;
@@ -18,7 +15,7 @@ const MAX_UNCOMPRESSED_BYTES: usize = 4 << 20;
 /// The targets, as they were fixed before any pod was made.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Targets {
-    /// Their names in order, one to a line, after gzip and base64. It never changes.
+    /// Their names in order, a node or a group to a line, after gzip and base64. It never changes.
     #[schemars(length(max = MAX_BYTES))]
     names: String,
     /// A bit for each, lowest first, in base64: whether its BenchmarkReport has been made.
@@ -27,9 +24,21 @@ pub struct Targets {
     reported: String,
 }
 
+/// One node or one group, beside its name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Target {
+    /// A group's members after the first.
+    pub others: Vec<String>,
+    /// Whether its report has been made.
+    pub is_reported: bool,
+}
+
 impl Targets {
-    pub fn new(names: &BTreeSet<String>) -> Result<Self, String> {
-        let lines: String = names.iter().flat_map(|name| [name.as_str(), "\n"]).collect();
+    /// Takes each target's name, with the other members if it is a group.
+    pub fn new(names: &BTreeMap<String, Vec<String>>) -> Result<Self, String> {
+        let line =
+            |(name, others): (&String, &Vec<String>)| [std::slice::from_ref(name), others].concat().join(" ") + "\n";
+        let lines: String = names.iter().map(line).collect();
         let encoded = gzip::encode(lines.as_bytes()).map_err(|error| error.to_string())?;
         if encoded.len() > MAX_BYTES || lines.len() > MAX_UNCOMPRESSED_BYTES {
             return Err(format!(
@@ -41,12 +50,15 @@ impl Targets {
         Ok(Self { names: encoded, reported: String::new() })
     }
 
-    /// Each name, with whether its report has been made.
-    pub fn open(&self) -> io::Result<BTreeMap<String, bool>> {
+    pub fn open(&self) -> io::Result<BTreeMap<String, Target>> {
         let lines = String::from_utf8(gzip::decode(&self.names, MAX_UNCOMPRESSED_BYTES)?).map_err(io::Error::other)?;
         let bits = BASE64_STANDARD.decode(&self.reported).map_err(io::Error::other)?;
         let is_reported = |index: usize| bits.get(index / 8).is_some_and(|byte| byte >> (index % 8) & 1 == 1);
-        Ok(lines.lines().enumerate().map(|(index, name)| (name.to_owned(), is_reported(index))).collect())
+        let target = |(index, line): (usize, &str)| {
+            let mut names = line.split(' ').map(str::to_owned);
+            Some((names.next()?, Target { others: names.collect(), is_reported: is_reported(index) }))
+        };
+        Ok(lines.lines().enumerate().filter_map(target).collect())
     }
 
     /// The same list, with these bits in the order of the names.
@@ -67,16 +79,20 @@ mod tests {
 
     #[test]
     fn each_name_comes_back_with_its_own_bit() {
-        let list: BTreeMap<String, bool> = (0..21).map(|index| (format!("node-{index}"), index % 3 == 0)).collect();
-        let targets = Targets::new(&list.keys().cloned().collect()).unwrap();
-        assert!(targets.open().unwrap().values().all(|reported| !reported));
-        assert_eq!(targets.with_reported(list.values().copied()).open().unwrap(), list);
+        let target =
+            |index: usize| Target { others: vec!["other".into(); index % 4], is_reported: index.is_multiple_of(3) };
+        let list: BTreeMap<String, Target> = (0..21).map(|index| (format!("node-{index}"), target(index))).collect();
+        let targets = Targets::new(&list.iter().map(|(name, it)| (name.clone(), it.others.clone())).collect()).unwrap();
+        assert!(targets.open().unwrap().values().all(|target| !target.is_reported));
+        assert_eq!(targets.with_reported(list.values().map(|target| target.is_reported)).open().unwrap(), list);
     }
 
     #[test]
     fn five_thousand_cloud_names_fit_and_names_made_to_be_large_are_refused() {
         let names = |count: u32, digits| {
-            (0..count).map(|index| format!("i-{}.ec2.internal", hash(&[&index.to_string()], digits))).collect()
+            (0..count)
+                .map(|index| (format!("i-{}.ec2.internal", hash(&[&index.to_string()], digits)), Vec::new()))
+                .collect()
         };
         assert!(Targets::new(&names(5000, 17)).is_ok_and(|targets| targets.names.len() < MAX_BYTES / 2));
         assert!(Targets::new(&names(10_000, 64)).unwrap_err().contains("more than 256 KiB"));

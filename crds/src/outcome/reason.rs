@@ -82,6 +82,12 @@ pub enum Reason {
     CommandFailed,
     UnreadableOutput,
 
+    // A group could not work together.
+    MemberLost,
+    NetworkUnusable,
+    MissingLauncher,
+    WrongTransport,
+
     // What was measured does not support a verdict.
     Throttled,
     ThrottlingUnknown,
@@ -174,6 +180,9 @@ impl From<Cause> for Reason {
             Cause::CommandFailed => Self::CommandFailed,
             Cause::UnreadableOutput => Self::UnreadableOutput,
             Cause::NotMeasured => Self::NotMeasured,
+            Cause::MemberLost => Self::MemberLost,
+            Cause::NetworkUnusable => Self::NetworkUnusable,
+            Cause::MissingLauncher => Self::MissingLauncher,
         }
     }
 }

@@ -9,6 +9,8 @@ pub struct Figures {
     pub run: Option<Comparison>,
     /// The most memory that the operator had held by the end of that run.
     pub peak_bytes: u64,
+    pub groups: Option<Comparison>,
+    pub real_group: Option<RealGroup>,
     pub cancel: Option<Cancel>,
     pub listing: Option<Listing>,
     pub slos: Option<Comparison>,
@@ -25,6 +27,15 @@ pub struct Comparison {
     /// The operator's own processor time.
     pub cpu: Duration,
     pub writes: usize,
+}
+
+/// A group on four kubelets.
+pub struct RealGroup {
+    /// From its last pod running until it measured.
+    pub start: Duration,
+    /// The bus bandwidth of the fallback's all-reduce, and what the links were capped at.
+    pub megabits: f64,
+    pub cap_megabits: f64,
 }
 
 /// From a cancel until the first pod was deleted, and until the last had gone.
@@ -74,6 +85,15 @@ pub fn print_goals(whole: &Figures, tenth: Option<&Figures>) {
     if let Some(run) = &whole.run {
         let work = format!("peak memory by the end of the run on {} nodes", run.size);
         row(&work, &mebibytes(whole.peak_bytes), "128 MiB", whole.peak_bytes as f64 <= 128.0 * MIB);
+    }
+    if let Some(groups) = &whole.groups {
+        time_row(&format!("groups of four on {} nodes, against single nodes", groups.size), groups, 1.5);
+    }
+    if let Some(RealGroup { start, megabits, cap_megabits }) = whole.real_group {
+        row("from a group's last pod running until it measures", &format!("{start:.2?}"), "5 s", start.as_secs() < 5);
+        let lost = 100.0 * (1.0 - megabits / cap_megabits);
+        let work = format!("what the fallback's all-reduce loses of a link of {cap_megabits} Mbit/s");
+        row(&work, &format!("{lost:.1}%, at {megabits:.0} Mbit/s"), "10%", lost <= 10.0);
     }
     if let Some(Cancel { size, first, last }) = whole.cancel {
         for (pod, took, goal) in [("first", first, 1), ("last", last, 5)] {

@@ -1,16 +1,16 @@
 //! One kubelet for every simulated node: it starts pods, completes them a second later, and serves their logs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use anyhow::Result;
-use assay_crds::names::RUN_LABEL;
+use assay_crds::names::{ROSTER_ANNOTATION, RUN_LABEL};
 use assay_report::transport::Sealed;
 use axum::extract::{Path, State};
 use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Container, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{DeleteParams, Patch};
 use kube::runtime::WatchStreamExt;
@@ -27,7 +27,21 @@ const WORK: Duration = Duration::from_secs(1);
 /// The pods of a run of this name never end by themselves.
 pub const ENDLESS_RUN: &str = "endless";
 
-type Reports = Arc<OnceLock<&'static [Sealed]>>;
+/// By the work that they are of: `single` and `groups` for runs whose names start so, and `standard` for all others.
+#[derive(Clone, Default)]
+pub struct Reports(Arc<RwLock<HashMap<&'static str, &'static [Sealed]>>>);
+
+impl Reports {
+    pub fn insert(&self, work: &'static str, reports: Vec<Sealed>) {
+        self.0.write().unwrap_or_else(PoisonError::into_inner).insert(work, reports.leak());
+    }
+
+    fn of(&self, pod: &str) -> Option<&'static Sealed> {
+        let work = ["single", "groups"].into_iter().find(|work| pod.starts_with(work)).unwrap_or("standard");
+        let reports = *self.0.read().unwrap_or_else(PoisonError::into_inner).get(work)?;
+        Some(&reports[BuildHasherDefault::<DefaultHasher>::default().hash_one(pod) as usize % reports.len()])
+    }
+}
 
 pub struct Kubelet {
     pub port: u16,
@@ -41,20 +55,16 @@ impl Kubelet {
     pub fn start(stage: &Stage, namespace: &str) -> Result<Self> {
         let reports = Reports::default();
         let routes = axum::Router::new().route("/containerLogs/{namespace}/{pod}/{container}", axum::routing::get(log));
-        let port = stage.cluster.serve_tls(routes.with_state(Arc::clone(&reports)))?.port();
+        let port = stage.cluster.serve_tls(routes.with_state(reports.clone()))?.port();
 
         let (count, pods) = watch::channel(0);
-        tokio::spawn(run_pods(Api::namespaced(stage.client.clone(), namespace), Arc::clone(&reports), count));
+        tokio::spawn(run_pods(Api::namespaced(stage.client.clone(), namespace), reports.clone(), count));
         Ok(Self { port, reports, pods })
     }
 }
 
-fn report_of<'a>(reports: &'a [Sealed], pod: &str) -> &'a Sealed {
-    &reports[BuildHasherDefault::<DefaultHasher>::default().hash_one(pod) as usize % reports.len()]
-}
-
 async fn log(State(reports): State<Reports>, Path((_, pod, _)): Path<(String, String, String)>) -> String {
-    reports.get().map(|reports| format!("{}\n", report_of(reports, &pod).log_line)).unwrap_or_default()
+    reports.of(&pod).map(|report| format!("{}\n", report.log_line)).unwrap_or_default()
 }
 
 async fn run_pods(api: Api<Pod>, reports: Reports, count: watch::Sender<usize>) {
@@ -67,13 +77,14 @@ async fn run_pods(api: Api<Pod>, reports: Reports, count: watch::Sender<usize>) 
             Ok(Event::Apply(pod) | Event::InitApply(pod)) => {
                 present.insert(pod.name_any());
                 let is_bound = pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
+                let is_introduced = pod.annotations().contains_key(ROSTER_ANNOTATION);
                 if pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) {
                     let api = api.clone();
                     tokio::spawn(
                         async move { api.delete(&pod.name_any(), &DeleteParams::default().grace_period(0)).await },
                     );
-                } else if is_bound && started.insert(pod.uid()) {
-                    tokio::spawn(run_pod(api.clone(), pod, Arc::clone(&reports)));
+                } else if is_bound && started.insert((pod.uid(), is_introduced)) {
+                    tokio::spawn(run_pod(api.clone(), pod, is_introduced, reports.clone()));
                 }
             }
             Ok(Event::Delete(pod)) => drop(present.remove(&pod.name_any())),
@@ -83,19 +94,22 @@ async fn run_pods(api: Api<Pod>, reports: Reports, count: watch::Sender<usize>) 
     }
 }
 
-async fn run_pod(api: Api<Pod>, pod: Pod, reports: Reports) {
+/// A member of a group comes here twice: to start, and to work once it has its roster.
+async fn run_pod(api: Api<Pod>, pod: Pod, is_introduced: bool, reports: Reports) {
     let started = Timestamp::now().to_string();
-    set_status(&api, &pod, "Running", json!({"running": {"startedAt": started}})).await;
-    if pod.labels().get(RUN_LABEL).is_some_and(|run| run == ENDLESS_RUN) {
+    if !is_introduced {
+        set_status(&api, &pod, "Running", json!({"running": {"startedAt": started}})).await;
+    }
+    let is_member = pod.spec.as_ref().is_some_and(|spec| spec.hostname.is_some());
+    if (is_member && !is_introduced) || pod.labels().get(RUN_LABEL).is_some_and(|run| run == ENDLESS_RUN) {
         return;
     }
-    let reports = loop {
+    let message = loop {
         tokio::time::sleep(WORK).await;
-        if let Some(reports) = reports.get() {
-            break reports;
+        if let Some(report) = reports.of(&pod.name_any()) {
+            break &report.termination_message;
         }
     };
-    let message = &report_of(reports, &pod.name_any()).termination_message;
     let ended = json!({"exitCode": 0, "reason": "Completed", "message": message, "startedAt": started, "finishedAt": Timestamp::now().to_string()});
     set_status(&api, &pod, "Succeeded", json!({"terminated": ended})).await;
 }
@@ -119,7 +133,7 @@ pub fn status(pod: &Pod, phase: &str, state: &Value) -> Value {
         let holds = running || !type_.ends_with("Ready");
         json!({"type": type_, "status": if holds { "True" } else { "False" }, "lastTransitionTime": now})
     };
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| {
+    let status_of = |container: &Container, state: &Value| {
         json!({
             "name": container.name,
             "image": container.image,
@@ -129,8 +143,13 @@ pub fn status(pod: &Pod, phase: &str, state: &Value) -> Value {
             "restartCount": 0,
             "state": state,
         })
-    });
+    };
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers).map(|container| status_of(container, state));
+    let enrolled = json!({"terminated": {"exitCode": 0, "message": format!("{:088}", 0)}});
+    let first = pod.spec.iter().flat_map(|spec| &spec.init_containers).flatten().map(|it| status_of(it, &enrolled));
     json!({"status": {
+        "podIP": "10.202.0.1",
+        "initContainerStatuses": first.collect::<Vec<_>>(),
         "phase": phase,
         "conditions": (["PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled"].map(condition)),
         "containerStatuses": containers.collect::<Vec<_>>(),

@@ -3,6 +3,7 @@
 mod cancel;
 mod crowd;
 mod figures;
+mod groups;
 mod kubelet;
 mod listing;
 mod nodes;
@@ -46,6 +47,9 @@ struct Arguments {
     /// Leave out the run that is cancelled as it starts.
     #[arg(long)]
     no_cancel: bool,
+    /// Leave out groups, on simulated nodes and on real ones.
+    #[arg(long)]
+    no_groups: bool,
     /// End with a run that fails on every node, and weigh its reports.
     #[arg(long)]
     failing: bool,
@@ -65,6 +69,7 @@ async fn main() -> Result<()> {
         workloads: 0,
         plugin: None,
         no_cancel: true,
+        no_groups: true,
         failing: false,
         ..arguments.clone()
     };
@@ -76,9 +81,13 @@ async fn main() -> Result<()> {
 
 /// Each size gets a new cluster. Each part prints its figures as it ends.
 async fn measure(arguments: Arguments) -> Result<Figures> {
-    let Arguments { operator, plugin, nodes, slos, other_pods, workloads, no_cancel, failing, .. } = arguments;
+    let Arguments { operator, plugin, nodes, slos, other_pods, workloads, no_cancel, no_groups, failing, .. } =
+        arguments;
     let stage = Stage::set(&operator.map_or_else(|| assay_e2e::binary("assay-operator"), Ok)?).await?;
     let mut figures = Figures::default();
+    if !no_groups {
+        figures.real_group = Some(groups::on_real_nodes(&stage).await?);
+    }
     if slos > 0 {
         figures.slos = Some(slos::compare(&stage, slos).await?);
     }
@@ -87,6 +96,9 @@ async fn measure(arguments: Arguments) -> Result<Figures> {
         let (run, peak_bytes) = fleet.compare().await?;
         figures.run = Some(run);
         figures.peak_bytes = peak_bytes;
+        if !no_groups {
+            figures.groups = Some(groups::against_single_nodes(&fleet).await?);
+        }
         if !no_cancel {
             figures.cancel = Some(stage::in_time("the cancel", cancel::measure(&fleet)).await?);
         }

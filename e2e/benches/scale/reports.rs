@@ -20,7 +20,8 @@ pub fn for_plan(encoded: &str) -> Result<Vec<Sealed>> {
 fn measure(plan: &Plan) -> Result<Report> {
     let folder = tempfile::tempdir()?;
     stand_in::install(folder.path(), "gpus=8")?;
-    let mut patient = plan.clone();
+    // Every member of a group hands in all the figures, where a real one leaves them to the first.
+    let mut patient = Plan { group: None, ..plan.clone() };
     for benchmark in &mut patient.benchmarks {
         benchmark.timeout = Some(Duration::from_secs(1800));
     }
@@ -31,7 +32,11 @@ fn measure(plan: &Plan) -> Result<Report> {
         .envs([("LD_LIBRARY_PATH", folder.path()), ("TMPDIR", folder.path())])
         .env(transport::PLAN_VARIABLE, transport::encode_plan(&patient)?)
         .run()?;
-    Ok(Report { plan: plan.clone(), ..transport::open(log.as_bytes(), &std::fs::read_to_string(digest)?)? })
+    let mut report = transport::open(log.as_bytes(), &std::fs::read_to_string(digest)?)?;
+    for result in report.results.iter_mut().filter(|_| plan.group.is_some()) {
+        result.measured.execution.get_or_insert_default().add_transports(["NET/IB".into()]);
+    }
+    Ok(Report { plan: plan.clone(), ..report })
 }
 
 /// The stand-in computes on the processor, so its own numbers would miss every floor.

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::future::ready;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,7 +10,7 @@ use assay_crds::names::RUN_LABEL;
 use assay_crds::outcome::Verdict;
 use assay_crds::{BenchmarkReport, BenchmarkRun};
 use assay_e2e::objects::{merge, object};
-use assay_report::transport::{PLAN_VARIABLE, Sealed};
+use assay_report::transport::PLAN_VARIABLE;
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
@@ -47,7 +46,7 @@ impl<'a> Fleet<'a> {
 
     /// Also gives the most memory that the operator has held.
     pub async fn compare(&self) -> Result<(Comparison, u64)> {
-        let pod = in_time("the first pod", self.rehearse()).await?;
+        let pod = in_time("the first pod", self.rehearse("standard", 1, json!({}))).await?;
         let operator = self.stage.cluster.leader()?;
         self.stage.until_idle(&operator).await?;
 
@@ -65,11 +64,16 @@ impl<'a> Fleet<'a> {
 
     /// Runs the suite on every node at once. Returns the time until its last pod has gone, and the operator's writes.
     pub async fn run(&self, name: &str) -> Result<(Duration, usize)> {
+        self.run_with(name, self.size, json!({})).await
+    }
+
+    /// As [`Self::run`], with other work and so many targets.
+    pub async fn run_with(&self, name: &str, targets: usize, changes: Value) -> Result<(Duration, usize)> {
         let etcd_before = self.stage.etcd_size()?;
         let meter = self.stage.meter()?;
-        self.start_on_all(name, json!({})).await?;
-        let status = in_time("the run", self.passed(name, self.size)).await?;
-        let (took, writes) = meter.finish(&format!("A run on {} nodes", self.size))?;
+        self.start_on_all(name, changes).await?;
+        let status = in_time("the run", self.passed(name, targets)).await?;
+        let (took, writes) = meter.finish(&format!("The run {name} on {} nodes", self.size))?;
 
         let report = self.api::<BenchmarkReport>().get(&status.nodes[0].report).await?;
         ensure!(report.spec.clone().take_evidence()?.is_some(), "a report has no evidence");
@@ -150,20 +154,19 @@ impl<'a> Fleet<'a> {
         Ok(())
     }
 
-    /// A run on one node, which shows the pod that the operator makes and the plan that reports must answer.
-    async fn rehearse(&self) -> Result<PodSpec> {
-        static REPORTS: OnceLock<Vec<Sealed>> = OnceLock::new();
-        self.start_run("rehearsal", json!({"nodes": {"names": [nodes::name(POOL, 0)]}})).await?;
+    /// A run on one node or group, which shows the pod that the operator makes and the plan that reports must answer.
+    pub async fn rehearse(&self, work: &'static str, size: usize, mut changes: Value) -> Result<PodSpec> {
+        let name = format!("{work}-rehearsal");
+        changes["nodes"] = json!({"names": Vec::from_iter((0..size).map(|number| nodes::name(POOL, number)))});
+        self.start_run(&name, changes).await?;
         let mut pods = watcher(self.api::<Pod>(), Default::default()).applied_objects().boxed();
         let spec = pods.try_next().await?.and_then(|pod| pod.spec).context("no pod")?;
         let plan = spec.containers[0].env.iter().flatten().find(|variable| variable.name == PLAN_VARIABLE);
         let plan = plan.and_then(|variable| variable.value.as_deref()).context("no plan")?;
-        if REPORTS.get().is_none() {
-            REPORTS.set(reports::for_plan(plan)?).ok();
-        }
-        let reports = self.kubelet.reports.get_or_init(|| REPORTS.get().map_or(&[], Vec::as_slice));
+        let reports = reports::for_plan(plan)?;
         println!("Each node hands in a report of {} KiB", reports[0].log_line.len() >> 10);
-        self.passed("rehearsal", 1).await?;
+        self.kubelet.reports.insert(work, reports);
+        self.passed(&name, 1).await?;
         Ok(spec)
     }
 

@@ -6,6 +6,7 @@ mod keeper;
 mod lifecycle;
 mod network;
 pub(crate) mod outage;
+mod spare;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,9 @@ pub use outage::Outage;
 use crate::{Image, Run, tool};
 
 pub const NODES: [&str; 2] = ["node-1", "node-2"];
-/// The address of both nodes in the cluster's private network. Pods reach host programs there.
+/// Down, until [`Cluster::grow`].
+pub const SPARE_NODES: [&str; 2] = ["node-3", "node-4"];
+/// The address of all nodes in the cluster's private network. Pods reach host programs there.
 pub const NODE_IP: &str = "10.200.0.1";
 pub(crate) const API_PORT: u16 = 6443;
 
@@ -99,7 +102,7 @@ impl Cluster {
         // In the state folder, the files go with the cluster even if this process is killed.
         let scratch = tempfile::tempdir_in(&self.folder)?;
         let (archive, digest) = image.archive(scratch.path())?;
-        for node in NODES {
+        for node in NODES.into_iter().chain(SPARE_NODES.into_iter().filter(|node| self.is_up(node))) {
             self.ctr(node).args(["images", "import"]).arg(&archive).run()?;
         }
         Ok(digest)

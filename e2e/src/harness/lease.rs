@@ -23,6 +23,8 @@ pub enum Needs {
     BothNodes,
     /// Both nodes, and no other test runs. The release's values and the CRDs are put back afterwards.
     WholeCluster,
+    /// The same, with two more nodes.
+    FourNodes,
 }
 
 pub(super) struct Lease {
@@ -37,7 +39,7 @@ impl Lease {
             Needs::Api => (1, 0),
             Needs::OneNode => (1, 1),
             Needs::BothNodes => (1, NODES.len()),
-            Needs::WholeCluster => (SEATS, NODES.len()),
+            Needs::WholeCluster | Needs::FourNodes => (SEATS, NODES.len()),
         };
         let seats =
             [CLUSTER_SEATS.acquire_many(cluster_seats).await?, NODE_SEATS.acquire_many(node_count.try_into()?).await?];
@@ -51,7 +53,11 @@ impl Lease {
     }
 
     pub fn is_whole_cluster(&self) -> bool {
-        self.needs == Needs::WholeCluster
+        matches!(self.needs, Needs::WholeCluster | Needs::FourNodes)
+    }
+
+    pub fn has_spare_nodes(&self) -> bool {
+        self.needs == Needs::FourNodes
     }
 }
 

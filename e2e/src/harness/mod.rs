@@ -12,7 +12,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
 use serde_json::json;
 
-use crate::{Cluster, Lifetime, Run, binary, repository, wait};
+use crate::{Cluster, Lifetime, Run, SPARE_NODES, binary, repository, wait};
 use lease::Lease;
 pub use lease::Needs;
 pub use node::Node;
@@ -45,7 +45,10 @@ impl Test {
         let lease = Lease::acquire(needs).await?;
         let client = cluster.client().await?;
         let mut nodes = Vec::new();
-        for name in lease.nodes() {
+        if lease.has_spare_nodes() {
+            cluster.grow()?;
+        }
+        for name in lease.nodes().iter().chain(SPARE_NODES.iter().filter(|_| lease.has_spare_nodes())) {
             nodes.push(Node::record(cluster, &client, name).await?);
         }
         let namespace = namespace::create(&client, kind).await?;
@@ -110,6 +113,9 @@ impl Test {
         let deleted = namespace::delete(&client, &self.namespace).await;
         for node in &self.nodes {
             node.restore(&client).await?;
+        }
+        if self.lease.as_ref().is_some_and(Lease::has_spare_nodes) {
+            self.cluster.shrink()?;
         }
         if self.lease.as_ref().is_some_and(Lease::is_whole_cluster) {
             self.cluster.install_rule_crd()?;

@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use nix::sys::signal::SigSet;
 
 use crate::Cluster;
+pub(crate) use nodes::check_takes_pods;
 use services::Services;
 
 /// Starts the line, on standard output, that names the state folder once the cluster is ready.

@@ -2,17 +2,23 @@
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::credentials::INNER_KUBECONFIG;
 use super::services::{Services, kubectl};
-use crate::{BUSYBOX_IMAGE, Cluster, Image, NODE_IP, NODES, Run, tool};
+use crate::cluster::outage::outage_file;
+use crate::{BUSYBOX_IMAGE, Cluster, Image, NODE_IP, NODES, Run, SPARE_NODES, launchers, tool};
 
 pub(super) fn start_runtimes(cluster: &Cluster, services: &mut Services) -> Result<()> {
-    for (number, node) in (1..).zip(NODES) {
+    fs::create_dir_all(launchers::folder())?;
+    for (number, node) in numbered() {
         fs::create_dir_all(cluster.driver_folder(node))?;
+        for program in ["containerd", "kubelet"].into_iter().filter(|_| SPARE_NODES.contains(&node)) {
+            fs::write(outage_file(&format!("{node}/{program}")), "")?;
+        }
         fs::set_permissions(cluster.driver_folder(node), Permissions::from_mode(0o755))?;
         fs::create_dir_all(format!("/run/{node}/cni"))?;
         fs::write(format!("/run/{node}/cni/pods.conflist"), pod_network(number).to_string())?;
@@ -29,7 +35,7 @@ pub(super) fn start_runtimes(cluster: &Cluster, services: &mut Services) -> Resu
 }
 
 pub(super) fn start_kubelets(cluster: &Cluster, services: &mut Services) -> Result<()> {
-    for (number, node) in (1..).zip(NODES) {
+    for (number, node) in numbered() {
         let config = format!("{node}/kubelet.json");
         fs::write(&config, kubelet_config(cluster, node, number).to_string())?;
         let mut kubelet = tool("kubelet");
@@ -38,10 +44,14 @@ pub(super) fn start_kubelets(cluster: &Cluster, services: &mut Services) -> Resu
         kubelet.args([format!("--root-dir=/run/{node}/kubelet"), format!("--cert-dir=/run/{node}/pki")]);
         services.start(&format!("{node}/kubelet"), &kubelet)?;
     }
-    NODES.iter().try_for_each(|node| services.wait_for(&format!("{node}/kubelet"), || takes_pods(node)))
+    NODES.iter().try_for_each(|node| services.wait_for(&format!("{node}/kubelet"), || check_takes_pods(node, kubectl)))
 }
 
-fn takes_pods(node: &str) -> Result<()> {
+fn numbered() -> impl Iterator<Item = (u16, &'static str)> {
+    (1..).zip(NODES.into_iter().chain(SPARE_NODES))
+}
+
+pub(crate) fn check_takes_pods(node: &str, kubectl: impl Fn(&[&str]) -> Result<String>) -> Result<()> {
     let template = r#"jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
     let state = kubectl(&["get", "node", node, "-o", template])?;
     ensure!(state == "True", "readiness and taints: {state}");
@@ -61,16 +71,15 @@ fn pod_network(number: u16) -> Value {
     })
 }
 
-/// What every container of the node starts from: containerd's defaults, and the driver folder where GKE mounts it.
+/// What every container of the node starts from: containerd's defaults, the driver folder where GKE mounts it, and the
+/// launchers.
 fn base_spec(cluster: &Cluster, node: &str) -> Result<Value> {
     let mut spec: Value = serde_json::from_str(&tool("ctr").args(["oci", "spec"]).run()?)?;
     spec["process"]["rlimits"] = json!([]);
-    spec["mounts"].as_array_mut().context("containerd's default spec has no mounts")?.push(json!({
-        "destination": "/usr/local/nvidia",
-        "type": "bind",
-        "source": cluster.driver_folder(node),
-        "options": ["rbind", "ro"],
-    }));
+    let mount = |from: PathBuf, to: PathBuf| json!({"destination": to, "type": "bind", "source": from, "options": ["rbind", "ro"]});
+    let driver = mount(cluster.driver_folder(node), "/usr/local/nvidia".into());
+    let launchers = mount(launchers::folder(), launchers::folder());
+    spec["mounts"].as_array_mut().context("containerd's default spec has no mounts")?.extend([driver, launchers]);
     Ok(spec)
 }
 

@@ -31,7 +31,9 @@ impl Services {
     pub fn start(&mut self, name: &str, command: &Command) -> Result<()> {
         let arguments = [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect();
         let mut service = Service { name: name.to_owned(), arguments, process: None, started: Instant::now() };
-        service.spawn()?;
+        if !Path::new(&outage_file(name)).exists() {
+            service.spawn()?;
+        }
         self.0.push(service);
         Ok(())
     }
@@ -60,7 +62,7 @@ impl Services {
     pub fn wait_for<T>(&self, name: &str, check: impl Fn() -> Result<T>) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
         loop {
-            for Service { name, process, .. } in &self.0 {
+            for Service { name, process, .. } in self.0.iter().filter(|service| service.process.is_some()) {
                 let status = waitpid(*process, Some(WaitPidFlag::WNOHANG))?;
                 ensure!(
                     status == WaitStatus::StillAlive,

@@ -1,4 +1,4 @@
-// libnccl, for ranks that share one thread.
+// libnccl, for ranks that share one thread on each node.
 #include "numbers.h"
 // nccl.h has ncclBfloat16 only after cuda_bf16.h.
 #include <nccl.h>
@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "device.h"
+#include "nccl_hub.h"
 
 struct ncclComm {
   CUcontext context;
@@ -26,14 +27,18 @@ struct Call {
   cudaDataType type;
   // The root of a broadcast, or the other end of a send or a receive.
   size_t other;
-  ncclComm_t comm;
+  ncclComm comm;
   CUstream stream;
 
   size_t bytes() const { return count * numbers::bytes(type); }
+  size_t sent() const { return send ? bytes() * (kind == REDUCE_SCATTER ? comm.ranks : 1) : 0; }
 };
 
 static thread_local bool in_group = false;
 static thread_local std::vector<Call> calls;
+// The ranks that start when the group ends, and the id that they were given.
+static thread_local std::vector<ncclComm_t> starting;
+static thread_local sockaddr_in root;
 
 ncclResult_t ncclGetVersion(int* version) { return *version = 0, ncclSuccess; }
 const char* ncclGetErrorString(ncclResult_t) { return "unhandled system error"; }
@@ -55,13 +60,39 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int count, const int* ordinals) 
   return has_shared_memory(count) ? ncclSuccess : ncclSystemError;
 }
 
+ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  sockaddr_in address = hub::open();
+  return memset(id, 0, sizeof *id), memcpy(id->internal + sizeof *id - sizeof address, &address, sizeof address), ncclSuccess;
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
+  RULE(in_group && calls.empty() && rank < ranks, "ranks of one thread start within a group that holds nothing else");
+  for (ncclComm_t other : starting) RULE(other->context != device::current() && other->rank != (size_t)rank, "each device has one rank");
+  memcpy(&root, id.internal + sizeof id - sizeof root, sizeof root);
+  return starting.push_back(*comm = new ncclComm{device::current(), (size_t)rank, (size_t)ranks}), ncclSuccess;
+}
+
+// As the real one, it takes sockets without a word unless NCCL_NET forbids that.
+static ncclResult_t start_across_nodes() {
+  std::string network = node::text("network", "IB"), wanted = getenv("NCCL_NET") ?: network, path = getenv("NCCL_DEBUG_FILE") ?: "/dev/null";
+  if (path.find("%p") != path.npos) path.replace(path.find("%p"), 2, std::to_string(getpid()));
+  FILE* log = fopen(path.c_str(), "w");
+  RULE(log, "the log can be written");
+  bool is_there = wanted == network || wanted == "Socket";
+  fprintf(log, is_there ? "m:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/%s/0\n" : "m:1:1 [0] NCCL WARN Error: network %s not found.\n", wanted.c_str());
+  fclose(log);
+  size_t processes = starting[0]->ranks / starting.size();
+  starting.clear();
+  return !is_there ? ncclInvalidUsage : hub::join(root, processes) ? ncclSuccess : ncclSystemError;
+}
+
 static ncclResult_t add(Kind kind, const void* send, void* receive, size_t count, ncclDataType_t dtype, size_t other, ncclComm_t comm, CUstream stream) {
   RULE(in_group, "ranks of one thread call within a group, or they wait for each other for ever");
   RULE(comm->context->streams.count(stream) && other < comm->ranks, "the stream is of the rank's device, and the peer exists");
   RULE(dtype == ncclFloat || dtype == ncclHalf || dtype == ncclBfloat16, "the type is known");
   cudaDataType type = dtype == ncclFloat ? CUDA_R_32F : dtype == ncclHalf ? CUDA_R_16F : CUDA_R_16BF;
-  Call call = {kind, (const char*)send, (char*)receive, count, type, other, comm, stream};
-  size_t sent = call.bytes() * (kind == REDUCE_SCATTER ? comm->ranks : 1), received = call.bytes() * (kind == ALL_GATHER ? comm->ranks : 1);
+  Call call = {kind, (const char*)send, (char*)receive, count, type, other, *comm, stream};
+  size_t sent = call.sent(), received = call.bytes() * (kind == ALL_GATHER ? comm->ranks : 1);
   RULE((!send || device::owns(comm->context, send, sent)) && (!receive || device::owns(comm->context, receive, received)), "the buffers are in bounds");
   ptrdiff_t in_place = call.bytes() * comm->rank * ((kind == ALL_GATHER) - (kind == REDUCE_SCATTER));
   bool apart = !send || !receive || call.send + sent <= call.receive || call.receive + received <= call.send;
@@ -96,8 +127,8 @@ ncclResult_t ncclRecv(void* receive, size_t count, ncclDataType_t type, int peer
 static const Call& partner(const std::vector<Call>& group, const Call& call, size_t rank) {
   bool is_pair = call.kind >= SEND;
   auto found = std::find_if(group.begin(), group.end(), [&](const Call& other) {
-    bool fits = is_pair ? other.kind == SEND + RECEIVE - call.kind && other.other == call.comm->rank : other.kind == call.kind && other.other == call.other;
-    return fits && other.comm->rank == rank && other.count == call.count && other.type == call.type;
+    bool fits = is_pair ? other.kind == SEND + RECEIVE - call.kind && other.other == call.comm.rank : other.kind == call.kind && other.other == call.other;
+    return fits && other.comm.rank == rank && other.count == call.count && other.type == call.type;
   });
   RULE(found != group.end(), "every rank makes the matching call");
   return *found;
@@ -109,12 +140,12 @@ static std::string received(const std::vector<Call>& group, const Call& call) {
   if (call.kind == RECEIVE || call.kind == BROADCAST) return {from(call.other), call.bytes()};
   std::string bytes;
   if (call.kind == ALL_GATHER) {
-    for (size_t rank = 0; rank < call.comm->ranks; rank++) bytes.append(from(rank), call.bytes());
+    for (size_t rank = 0; rank < call.comm.ranks; rank++) bytes.append(from(rank), call.bytes());
     return bytes;
   }
   std::vector<float> sums(call.count);
-  for (size_t rank = 0; rank < call.comm->ranks; rank++) {
-    auto values = numbers::load(call.type, from(rank) + (call.kind == REDUCE_SCATTER) * call.comm->rank * call.bytes(), call.count);
+  for (size_t rank = 0; rank < call.comm.ranks; rank++) {
+    auto values = numbers::load(call.type, from(rank) + (call.kind == REDUCE_SCATTER) * call.comm.rank * call.bytes(), call.count);
     for (size_t at = 0; at < call.count; at++) sums[at] += values[at];
   }
   bytes.resize(call.bytes());
@@ -126,9 +157,22 @@ ncclResult_t ncclGroupStart() { return in_group = true, ncclSuccess; }
 // Each rank gets its result when its own stream comes to it, so a rank that is not waited for is noticed.
 ncclResult_t ncclGroupEnd() {
   RULE(in_group, "a group was started");
+  if (!starting.empty()) return in_group = false, start_across_nodes();
   for (const Call& call : calls) device::finish(call.stream);
+  std::vector<Call> all = calls;
+  std::string shared;
+  if (!hub::links.empty()) {
+    for (const Call& call : calls) shared.append((const char*)&call, sizeof call).append(call.send ?: "", call.sent());
+    // ncclRemoteError, which this header is too old for.
+    if (!hub::gather(shared)) return (ncclResult_t)6;
+    all.clear();
+    for (size_t at = 0; at < shared.size(); at += sizeof(Call) + all.back().sent()) {
+      memcpy(&all.emplace_back(), &shared[at], sizeof(Call));
+      if (all.back().send) all.back().send = &shared[at + sizeof(Call)];
+    }
+  }
   for (const Call& call : calls) {
-    auto bytes = std::make_shared<std::string>(received(calls, call));
+    auto bytes = std::make_shared<std::string>(received(all, call));
     if (call.receive) device::queue(call.stream, "collective", call.receive, [=] { memcpy(call.receive, bytes->data(), bytes->size()); });
   }
   return in_group = false, calls.clear(), ncclSuccess;

@@ -5,6 +5,7 @@ mod cli;
 mod faults;
 mod fleet;
 mod gpu;
+mod groups;
 mod released;
 mod runs;
 mod slo;

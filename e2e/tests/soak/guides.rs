@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::symlink, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use assay_e2e::{Image, Needs, Node, OPERATOR_NAMESPACE, Test, binary, repository, stand_in};
+use assay_e2e::{Image, Needs, Node, OPERATOR_NAMESPACE, Test, binary, launchers, repository, stand_in};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use tempfile::TempDir;
@@ -17,7 +17,11 @@ struct Reader {
 
 impl Reader {
     async fn open(guide: &str) -> Result<Self> {
-        let test = Test::start(Needs::WholeCluster).await?;
+        Self::open_with(guide, Needs::WholeCluster).await
+    }
+
+    async fn open_with(guide: &str, needs: Needs) -> Result<Self> {
+        let test = Test::start(needs).await?;
         let folder = TempDir::new()?;
         symlink(binary("kubectl-assay")?, folder.path().join("kubectl-assay"))?;
         symlink(repository().join("charts"), folder.path().join("charts"))?;
@@ -197,6 +201,35 @@ async fn image_gate() -> Result<()> {
     build("2.28", 200.0)?;
     for (gigabytes, code) in [(200.0, 0), (120.0, 1)] {
         build("2.29", gigabytes)?;
+        reader.run(code, reader.inline("kubectl assay run")?)?;
+    }
+    Ok(())
+}
+
+/// These nodes have no RDMA, and two cores cannot take 32 ranks through 80 launches.
+#[tokio::test]
+async fn collective_gate() -> Result<()> {
+    let mut reader = Reader::open_with("collective-gate", Needs::FourNodes).await?;
+    reader.pool("h100").await?;
+    reader.page = reader
+        .page
+        .replace("network: infiniband", "network: tcp\n  gpus: {count: 1}")
+        .replace("  compare:\n", "  compare:\n    repeats: 3\n");
+    reader.save("gate.yaml")?;
+    for node in &reader.test.nodes {
+        install(node, "gpus=1")?;
+    }
+    let build = |tag: &str, flag: &str| -> Result<String> {
+        let mut image = launchers::mpi_image(&format!("example.com/nccl-tests:{tag}"), &[flag])?;
+        for collective in ["all_gather", "reduce_scatter", "broadcast", "alltoall"] {
+            image = image.file(&format!("/bin/{collective}_perf"), "#!/bin/sh\nexec all_reduce_perf\n")?;
+        }
+        let image = image.env("LD_LIBRARY_PATH", "/usr/local/nvidia/lib64").env("OMPI_MCA_mpi_yield_when_idle", "1");
+        reader.test.cluster.import(&image)
+    };
+    build("main", "-g0")?;
+    for (flag, code) in [("-g1", 0), ("-DSLOW_AT=262144", 1)] {
+        build("pr-123", flag)?;
         reader.run(code, reader.inline("kubectl assay run")?)?;
     }
     Ok(())

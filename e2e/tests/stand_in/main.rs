@@ -3,6 +3,7 @@
 mod command_line;
 mod failures;
 mod gpu_check;
+mod groups;
 mod hardware;
 mod healthy;
 mod machine;

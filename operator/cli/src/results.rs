@@ -33,11 +33,14 @@ pub struct Results {
     pub warnings: Vec<Text>,
 }
 
-/// A node of a run, a file that was checked, or the one comparison of some files.
+/// A node or a group of a run, a file that was checked, or the one comparison of some files.
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Node {
     pub name: Text,
+    /// For a group, which goes by the name of the first: its nodes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
     #[serde(flatten)]
     pub outcome: Outcome,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -115,7 +118,19 @@ impl Node {
         let name = name.into();
         let previous = None;
         let notes = Vec::new();
-        Self { name, outcome, backend, figures, checks, scorecard, changes, previous, warnings, notes }
+        Self {
+            name,
+            members: Vec::new(),
+            outcome,
+            backend,
+            figures,
+            checks,
+            scorecard,
+            changes,
+            previous,
+            warnings,
+            notes,
+        }
     }
 
     /// Adds a note, unless it is empty or already there.
@@ -146,7 +161,7 @@ impl Node {
                     .trim(),
             );
         }
-        for gpu in &environment.gpus {
+        for gpu in environment.gpus.iter().filter(|_| report.members.is_empty()) {
             let state = report.hardware.as_ref().and_then(|record| record.after.gpu(gpu.index));
             self.note_once(&format!("GPU {}", gpu.index), gpu_note(gpu, state));
         }
@@ -155,6 +170,12 @@ impl Node {
         }
         self.note("driver", environment.driver_version.as_deref().unwrap_or_default());
         self.note("kernel", environment.kernel_version.as_deref().unwrap_or_default());
+        for member in &report.members {
+            self.note("driver", member.driver_version.as_deref().unwrap_or_default());
+            self.note("kernel", member.kernel_version.as_deref().unwrap_or_default());
+        }
+        let network = report.plan.group.as_ref().and_then(|group| group.network.as_ref());
+        self.note("network", network.map(|it| format!("{} ({})", it.name, it.transport)).unwrap_or_default());
         self.note("agent", &report.agent_version);
         for result in &report.results {
             let measured = &result.measured;

@@ -5,6 +5,7 @@ use assay_crds::{
     outcome::{Outcome, Reason},
 };
 use assay_report::{Text, plan::Plan, transport};
+use assay_verdict::group;
 
 use super::plan::PodPlan;
 use crate::cache::{AgentPod, FinishedStep, step_name};
@@ -47,6 +48,32 @@ pub fn open(pod: &AgentPod, plan: &PodPlan, logs: Vec<Log>) -> Collected {
     collected
 }
 
+impl Collected {
+    /// Takes in one member of a group, and keeps little of any but the first. `first` is that one's node.
+    pub fn add_member(&mut self, first: &str, node: &str, own: Self) {
+        let named = |fault: Outcome| Outcome { message: format!("{node}: {}", fault.message).into(), ..fault };
+        self.fault = self.fault.take().or(own.fault.map(named));
+        self.output_tail = self.output_tail.take().or(own.output_tail);
+        let mut steps = own.evidence.steps;
+        if node == first {
+            self.evidence =
+                Evidence { steps: steps.into_iter().map(|it| group::begin(node, it)).collect(), ..own.evidence };
+            return;
+        }
+        for step in &mut self.evidence.steps {
+            match steps.iter().position(|theirs| theirs.report.plan == step.report.plan) {
+                Some(at) => group::add(step, node, steps.remove(at)),
+                None => group::lacks(step, node),
+            }
+        }
+        // What it found wrong stands, though the first member's report of that step is lost.
+        for mut step in steps.into_iter().map(|step| group::begin(node, step)) {
+            group::lacks(&mut step, first);
+            self.evidence.steps.push(step);
+        }
+    }
+}
+
 pub fn tail(log: &[u8]) -> Text<2048> {
     Text::tail(&String::from_utf8_lossy(log))
 }
@@ -75,7 +102,7 @@ mod tests {
 
     #[test]
     fn a_report_on_another_plan_is_not_believed() {
-        let planned = plan::resolve(&run(json!({})).spec, Default::default()).unwrap();
+        let planned = plan::resolve(&run(json!({})).spec, None, Default::default()).unwrap();
         let fault = |plan: Plan| {
             let sealed = transport::seal(&assay_report::Report { plan, ..step(1, &[9]).report }).unwrap();
             let finished =

@@ -11,32 +11,35 @@ use crate::cache::NodeView;
 
 #[derive(Debug)]
 pub struct Launch {
-    pub node: Arc<NodeView>,
+    /// One, or the members of a group in their order.
+    pub nodes: Vec<Arc<NodeView>>,
     pub plan: Arc<PodPlan>,
-    /// As it is to be recorded, but for the pod's UID.
+    /// As it is to be recorded, but for the pods' UIDs.
     pub attempt: Attempt,
 }
 
 impl Launch {
     pub fn new(
         spec: &BenchmarkRunSpec,
-        node: Arc<NodeView>,
+        nodes: Vec<Arc<NodeView>>,
         plan: Arc<PodPlan>,
         pod_name: &str,
         most_cores: Option<u16>,
         now: Timestamp,
     ) -> Self {
+        let cores = nodes.iter().map(|node| resources::cores(spec, &plan, node.cores)).chain(most_cores).min();
         let attempt = Attempt {
             pod: pod_name.into(),
             pod_uid: None,
+            other_pod_uids: Vec::new(),
             gpus: plan.allocation.count,
             sharing: plan.allocation.sharing,
-            cores: resources::cores(spec, &plan, node.cores).min(most_cores.unwrap_or(u16::MAX)),
-            whole_node: node.gpus.are_all_taken_by(&spec.gpus.resource, plan.allocation.count),
+            cores: cores.unwrap_or_default(),
+            whole_node: matches!(&nodes[..], [node] if node.gpus.are_all_taken_by(&spec.gpus.resource, plan.allocation.count)),
             started_at: time(now),
             end: None,
         };
-        Self { node, plan, attempt }
+        Self { nodes, plan, attempt }
     }
 }
 

@@ -1,11 +1,13 @@
 //! A pod's life, with no I/O.
 //!
 //! ```text
-//! plan, steps, resources --> pod --> launch --> watch --> collect --> retry
+//! plan, steps, resources, network --> pod --> launch --> watch, gang --> collect --> retry
 //! ```
 
 pub mod collect;
+pub mod gang;
 pub mod launch;
+pub mod network;
 pub mod plan;
 pub mod pod;
 pub mod resources;

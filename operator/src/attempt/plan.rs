@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use assay_crds::{benchmark_report::MAX_REPORT_BYTES, benchmark_run::BenchmarkRunSpec};
 use assay_report::{
-    plan::{Allocation, Plan},
+    plan::{Allocation, Group, Kind, Plan},
     transport,
 };
 
-use super::steps::{self, MAX_STEPS, PodStep};
+use super::{
+    network::Network,
+    steps::{self, MAX_STEPS, PodStep},
+};
 
 /// What a pod gets beyond its benchmarks when timeouts.perNode is not set; mostly for pulling images.
 const START_ALLOWANCE: Duration = Duration::from_mins(10);
@@ -18,20 +21,30 @@ const MAX_PLAN_BYTES: usize = 120 << 10;
 const POINT_BYTES: usize = 340;
 /// What each step records of each GPU: its identity, and its state before and after.
 const GPU_BYTES: usize = 2000;
+/// A collective's own timeout is made for links within a node, which are so many times faster than TCP.
+const TCP_SLOWDOWN: u32 = 10;
 
 #[derive(Debug)]
 pub struct PodPlan {
     pub steps: Vec<PodStep>,
     pub allocation: Allocation,
-    /// How long the pod may take on its node.
+    /// How long the pod may take on its node, or a group from when all its pods run.
     pub deadline: Duration,
+    pub network: Option<Network>,
+}
+
+impl PodPlan {
+    pub fn is_of_a_group(&self) -> bool {
+        self.steps.iter().any(|step| step.plan.group.is_some())
+    }
 }
 
 /// Finds what is wrong with a spec whatever the node.
-pub fn validate(spec: &BenchmarkRunSpec) -> Result<(), String> {
+pub fn validate(spec: &BenchmarkRunSpec, network: Option<Network>) -> Result<(), String> {
     let count = spec.gpus.count.or(spec.gpus.expected).unwrap_or(1);
     let allocation = Allocation { count, ..Allocation::default() };
-    resolve(spec, allocation)?;
+    check_span(spec)?;
+    resolve(spec, network, allocation)?;
     let benchmarks = whole(spec, allocation).benchmarks;
     assay_verdict::check_budgets_apply(&spec.criteria.budgets, &benchmarks)?;
     if let Some(scoring) = &spec.criteria.scoring {
@@ -53,6 +66,25 @@ pub fn validate(spec: &BenchmarkRunSpec) -> Result<(), String> {
     }
 }
 
+/// A group runs only what spans its nodes, and a node alone has nothing to launch across.
+fn check_span(spec: &BenchmarkRunSpec) -> Result<(), String> {
+    let Some(groups) = &spec.groups else {
+        let launched =
+            spec.benchmarks.iter().find(|one| matches!(one.kind, Kind::Command(_)) && one.kind.spans_nodes());
+        return launched.map_or(Ok(()), |one| Err(format!("{} has a launcher, which needs spec.groups", one.name)));
+    };
+    let alone = spec.benchmarks.iter().find(|one| !one.kind.spans_nodes()).map(|one| one.name.as_str());
+    if let Some(name) = alone.or(spec.suite.map(|_| "a suite")) {
+        return Err(format!(
+            "{name} measures one node, and groups run only collective and commands that have a launcher. Move it to a run without groups"
+        ));
+    }
+    match spec.nodes.limit.filter(|limit| *limit < groups.size) {
+        Some(limit) => Err(format!("nodes.limit is {limit}, and one group takes {} nodes", groups.size)),
+        None => Ok(()),
+    }
+}
+
 /// All that the spec asks of one node, as one plan.
 pub fn whole(spec: &BenchmarkRunSpec, allocation: Allocation) -> Plan {
     let plan = Plan {
@@ -61,13 +93,20 @@ pub fn whole(spec: &BenchmarkRunSpec, allocation: Allocation) -> Plan {
         benchmarks: spec.benchmarks.clone(),
         sampling: spec.sampling.clone(),
         hardware: spec.hardware.clone(),
+        group: spec.groups.as_ref().map(|groups| Group { size: groups.size, network: None }),
         ..Plan::default()
     };
     plan.with_suite(spec.suite)
 }
 
-pub fn resolve(spec: &BenchmarkRunSpec, allocation: Allocation) -> Result<PodPlan, String> {
-    let whole = whole(spec, allocation);
+pub fn resolve(spec: &BenchmarkRunSpec, network: Option<Network>, allocation: Allocation) -> Result<PodPlan, String> {
+    let mut whole = whole(spec, allocation);
+    if let Some((group, network)) = whole.group.as_mut().zip(network.as_ref()) {
+        let is_slow = group.network.insert(network.planned()).is_tcp() && spec.timeouts.per_node.is_none();
+        for one in whole.benchmarks.iter_mut().filter(|one| is_slow && matches!(one.kind, Kind::Collective(_))) {
+            one.timeout = one.timeout.or(Some((one.timeout(&whole.sampling) * TCP_SLOWDOWN).into()));
+        }
+    }
     let mut steps =
         spec.compare.as_ref().map_or_else(|| Ok(steps::split(&whole)), |compare| steps::paired(compare, &whole))?;
     if steps.len() > MAX_STEPS {
@@ -75,7 +114,7 @@ pub fn resolve(spec: &BenchmarkRunSpec, allocation: Allocation) -> Result<PodPla
     }
     let deadline = nest_timeouts(&mut steps, spec.timeouts.per_node.map(assay_report::Duration::get))?;
     check_size(&steps, allocation)?;
-    Ok(PodPlan { steps, allocation, deadline })
+    Ok(PodPlan { steps, allocation, deadline, network })
 }
 
 /// Gives each benchmark a timeout such that together they end before the pod's, which is returned. The innermost
@@ -125,7 +164,8 @@ fn check_size(steps: &[PodStep], allocation: Allocation) -> Result<(), String> {
         if encoded > MAX_PLAN_BYTES {
             return Err(format!("a step's arguments and variables take more than {} KiB", MAX_PLAN_BYTES >> 10));
         }
-        let points: usize = step.benchmarks.iter().map(|one| one.kind.points(allocation.count.max(1).into())).sum();
+        let ranks = usize::from(allocation.count.max(1)) * step.group.as_ref().map_or(1, |group| group.size.into());
+        let points: usize = step.benchmarks.iter().map(|one| one.kind.points(ranks)).sum();
         if step.launch == steps[0].plan.launch {
             bytes += encoded + points * POINT_BYTES + usize::from(allocation.count) * GPU_BYTES;
         }
@@ -149,7 +189,7 @@ mod tests {
     use crate::testing::run;
 
     fn plan(spec: Value) -> PodPlan {
-        resolve(&run(spec).spec, Allocation::default()).unwrap()
+        resolve(&run(spec).spec, None, Allocation::default()).unwrap()
     }
 
     #[test]
@@ -177,22 +217,27 @@ mod tests {
 
     #[test]
     fn the_standard_suite_fits_a_node_of_eight_gpus() {
-        assert_eq!(validate(&run(json!({"suite": "Standard", "gpus": {"expected": 8}})).spec), Ok(()));
+        assert_eq!(validate(&run(json!({"suite": "Standard", "gpus": {"expected": 8}})).spec, None), Ok(()));
     }
 
     #[test]
     fn a_spec_that_cannot_work_is_refused_with_the_cause() {
         let many: Vec<Value> = (0..32).map(|index| json!({"name": format!("b{index}"), "transfer": {}})).collect();
+        let launched = json!({"image": "i", "args": ["a"], "format": "NcclTests", "launcher": "MPI"});
         for (spec, words) in [
             (json!({"sampling": {"duration": "30m"}, "timeouts": {"perNode": "20m"}}), "need at least 2h46m52s"),
             (json!({"benchmarks": [{"name": "a", "gemm": {}, "timeout": "1s"}]}), "timeout of a"),
             (json!({"benchmarks": many, "gpus": {"expected": 16}}), "256 KiB is the most"),
             (json!({"budgets": [{"benchmark": "x", "metric": "y", "min": "1"}]}), "budgets[0]"),
             (json!({"pod": {"resources": {"limits": {"nvidia.com/gpu": 1}}}}), "nvidia.com/gpu"),
+            (json!({"groups": {"size": 2}, "suite": "Quick"}), "a suite measures one node"),
+            (json!({"groups": {"size": 2}, "benchmarks": [{"name": "a", "gemm": {}}]}), "a measures one node"),
+            (json!({"groups": {"size": 4}, "nodes": {"limit": 3}}), "one group takes 4"),
+            (json!({"benchmarks": [{"name": "a", "command": launched}]}), "needs spec.groups"),
             (json!({"pod": {"labels": {"gpuassay.dev/run": "x"}}}), "reserved"),
             (json!({"pod": {"annotations": {"cdi.k8s.io/x": "y"}}}), "reserved"),
         ] {
-            let error = validate(&run(spec).spec).unwrap_err();
+            let error = validate(&run(spec).spec, None).unwrap_err();
             assert!(error.contains(words), "{error}");
         }
     }

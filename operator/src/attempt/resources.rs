@@ -17,7 +17,9 @@ const LEAST_SHARED_MIB: u32 = 1024;
 /// The whole cores to ask for: one for each GPU that a host thread waits on. The node's own pods keep one.
 pub fn cores(spec: &BenchmarkRunSpec, plan: &PodPlan, allocatable: u16) -> u16 {
     let mut benchmarks = plan.steps.iter().flat_map(|step| &step.plan.benchmarks);
-    let spins = benchmarks.any(|one| matches!(one.kind, Kind::Submit {} | Kind::Bridge {} | Kind::Pipeline(_)));
+    // Across nodes, NCCL has a thread for each GPU that feeds the network.
+    let spins = plan.is_of_a_group()
+        || benchmarks.any(|one| matches!(one.kind, Kind::Submit {} | Kind::Bridge {} | Kind::Pipeline(_)));
     if spins && spec.pod.resources.is_none() { plan.allocation.count.min(allocatable.saturating_sub(1)) } else { 0 }
 }
 
@@ -86,7 +88,7 @@ mod tests {
     fn a_pod_asks_for_the_cores_that_it_keeps_busy_where_the_node_has_them() {
         let asked = |spec: Value, allocatable| {
             let spec = run(spec).spec;
-            let cores = cores(&spec, &plan::resolve(&spec, whole(8)).unwrap(), allocatable);
+            let cores = cores(&spec, &plan::resolve(&spec, None, whole(8)).unwrap(), allocatable);
             of_container(&spec, 8, cores).requests["cpu"].0.clone()
         };
         assert_eq!([96, 8, 1].map(|allocatable| asked(json!({}), allocatable)), ["8", "7", "250m"]);

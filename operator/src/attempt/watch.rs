@@ -1,9 +1,9 @@
 //! What a pod's state, and its node's, mean for the attempt.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use assay_crds::outcome::{Outcome, Reason};
-use assay_report::Text;
+use assay_report::{Text, roster::Roster};
 use jiff::Timestamp;
 
 use super::plan::PodPlan;
@@ -31,11 +31,29 @@ pub enum Stage {
     Succeeded,
     /// The steps that finished still count.
     Failed(Outcome),
+    /// Its agent says why its group cannot go on.
+    BrokenUp(Outcome),
+    /// Every member of a group runs, and has yet to be told of the others.
+    Assembled(Roster),
     /// It is not the pod that was asked for, and nothing that it reports counts.
     Altered(Outcome),
 }
 
 pub fn stage(pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) -> Stage {
+    stage_within(plan.deadline.saturating_add(BACKSTOP), pod, plan, node, now)
+}
+
+pub fn stage_with_no_deadline(pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) -> Stage {
+    stage_within(Duration::MAX, pod, plan, node, now)
+}
+
+/// After how long its kubelet ends a pod. A group's may wait for the last member to be placed, and then to start.
+pub fn active_deadline(plan: &PodPlan, queue: Duration) -> Duration {
+    let of_group = plan.deadline.saturating_add(BACKSTOP).saturating_mul(2).saturating_add(queue);
+    if plan.is_of_a_group() { of_group } else { plan.deadline }
+}
+
+fn stage_within(time: Duration, pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) -> Stage {
     if let Some(change) = alteration(pod, plan, node) {
         let message = format!(
             "the pod {change}, so it does not measure what was asked. Look for a mutating admission webhook or policy."
@@ -45,6 +63,7 @@ pub fn stage(pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) ->
     match &pod.state {
         PodState::Succeeded => Stage::Succeeded,
         PodState::Broken(fault) => Stage::Failed(fault.clone()),
+        PodState::BrokenUp(fault) => Stage::BrokenUp(fault.clone()),
         PodState::Stuck(fault) if fault.reason == Reason::ImageUnavailable => {
             Stage::Stuck(fault.clone(), PULL_PATIENCE)
         }
@@ -52,7 +71,7 @@ pub fn stage(pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) ->
         PodState::Unscheduled(why) => {
             Stage::Unscheduled(why.clone().unwrap_or_else(|| "the scheduler has not looked at the pod yet.".into()))
         }
-        PodState::Placed { since } => placed(after(*since, plan.deadline.saturating_add(BACKSTOP)), node, now),
+        PodState::Placed { since } => placed(after(*since, time), node, now),
     }
 }
 
@@ -70,16 +89,17 @@ fn placed(backstop: Timestamp, node: &NodeView, now: Timestamp) -> Stage {
     if lost_at <= now {
         failed(Reason::NodeNotReady, "the node stopped being Ready while it was measured.")
     } else if backstop <= now {
-        failed(Reason::PodTimedOut, "the pod outlived timeouts.perNode, and its kubelet did not end it.")
+        failed(Reason::PodTimedOut, "the pod outlived timeouts.perNode, and neither finished nor was ended.")
     } else {
         Stage::Working(backstop.min(lost_at))
     }
 }
 
-pub fn progress(pod: &AgentPod) -> String {
-    if pod.is_measuring() || !pod.finished_steps.is_empty() {
-        format!("step {} of {}.", (pod.finished_steps.len() + 1).min(pod.step_count), pod.step_count)
-    } else {
-        "the pod is starting.".to_owned()
+/// That of the pod that is furthest behind.
+pub fn progress<'a>(pods: impl Iterator<Item = &'a Arc<AgentPod>>) -> String {
+    let last = pods.min_by_key(|pod| (pod.finished_steps.len(), pod.is_measuring()));
+    match last.filter(|pod| pod.is_measuring() || !pod.finished_steps.is_empty()) {
+        Some(pod) => format!("step {} of {}.", (pod.finished_steps.len() + 1).min(pod.step_count), pod.step_count),
+        None => "the pod is starting.".to_owned(),
     }
 }

@@ -19,7 +19,9 @@ use kube::{
     runtime::{reflector::ObjectRef, watcher::Config},
 };
 pub use node::NodeView;
-pub use pod::{AgentPod, FinishedStep, PodState, occupying, step_name};
+#[cfg(test)]
+pub use pod::Enrolment;
+pub use pod::{AgentPod, ENROL, FinishedStep, PodState, occupying, step_name};
 pub use report::{ReportView, UnopenedReport};
 pub use run::RunView;
 pub use verdict::{StoredVerdict, VerdictView};
@@ -86,7 +88,7 @@ impl Caches {
     pub fn recorded_pods(&self) -> impl Iterator<Item = (Arc<AgentPod>, Arc<RunView>, Arc<ReportView>)> {
         self.pods.all().into_iter().filter_map(|pod| {
             let (report, _attempt) = pod.name.rsplit_once('-')?;
-            let report = self.reports.get(pod.group(), report).filter(|report| report.has_recorded(&pod.uid))?;
+            let report = self.reports.get(pod.group(), report).filter(|report| report.node_of(&pod.uid).is_some())?;
             let run =
                 self.runs.get(&report.owner.namespace, &report.record.run).filter(|run| run.children == pod.group())?;
             Some((pod, run, report))

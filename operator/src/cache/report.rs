@@ -2,7 +2,7 @@
 
 use assay_crds::{
     BenchmarkReport,
-    benchmark_report::{Attempt, Breakdown, NodeRecord, Wait},
+    benchmark_report::{Attempt, Breakdown, NodeRecord, OtherNode, Wait},
     outcome::{Check, Figure, Outcome, Reason, Verdict},
 };
 use assay_report::{Backend, Label, Text};
@@ -24,6 +24,8 @@ pub struct UnopenedReport {
     run: Text<253>,
     node: Text<253>,
     node_uid: Option<Label>,
+    #[serde(default)]
+    other_nodes: Vec<OtherNode>,
     outcome: Option<Outcome>,
     finished_at: Option<Time>,
     backend: Option<Backend>,
@@ -80,6 +82,7 @@ impl View for ReportView {
                 run: report.run,
                 node: report.node,
                 node_uid: report.node_uid,
+                other_nodes: report.other_nodes,
                 outcome: report.outcome,
                 finished_at: report.finished_at,
                 backend: report.backend,
@@ -139,9 +142,10 @@ impl ReportView {
         }
     }
 
-    /// Whether the operator made the pod with this UID for one of the attempts.
-    pub fn has_recorded(&self, pod_uid: &str) -> bool {
-        self.record.attempts.iter().any(|attempt| attempt.pod_uid.as_deref() == Some(pod_uid))
+    /// The node for which the operator made the pod with this UID, if it did in one of the attempts.
+    pub fn node_of(&self, pod_uid: &str) -> Option<&str> {
+        let mut pods = self.record.attempts.iter().flat_map(|attempt| attempt.pod_uids().zip(self.record.nodes()));
+        pods.find(|(uid, _)| *uid == pod_uid).map(|(_, node)| node)
     }
 
     pub fn finished_at(&self) -> Option<Timestamp> {

@@ -70,7 +70,7 @@ fn last_tested(caches: &Caches, run: &BenchmarkRun) -> HashMap<String, Timestamp
             && (has_failed || !record.attempts.is_empty())
             && (run.spec.backend_policy == BackendPolicy::AllowFallback || record.backend != Some(Backend::Fallback));
         if let Some(at) = report.finished_at().filter(|_| counts) {
-            tested(&record.node, at);
+            record.nodes().for_each(|node| tested(node, at));
         }
     }
     // Recorded verdicts remember what the history limits have pruned.

@@ -34,6 +34,9 @@ pub fn check(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) -> R
     if spec.record_node_verdict {
         return refuse("recordNodeVerdict".to_owned(), "");
     }
+    if let Some(network) = settings.network_of(spec).ok().flatten().filter(|network| network.privileges.is_some()) {
+        return refuse(format!("the network {}, which has privileges,", network.name), "");
+    }
     let is_secret = |variable: &Variable| matches!(variable.source, VariableSource::SecretKeyRef { .. });
     let sides = spec.compare.iter().flat_map(|compare| compare.candidate.iter().chain([&compare.reference]));
     if sides.flat_map(|side| &side.env).any(is_secret) {
@@ -66,15 +69,17 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::testing::run;
+    use crate::{attempt::network::Network, testing::run};
 
     #[test]
     fn privileges_need_a_trusted_namespace() {
         let command = |field: &str, value| json!({"benchmarks": [{"name": "c", "command": {"image": "i", "args": ["a"], "format": "NcclTests", field: [value]}}]});
-        let tenant = Settings { allowed_taint_keys: vec!["fine".into()], ..Settings::default() };
-        let trusted = Settings { trusted_namespaces: vec!["tenant".into()], ..Settings::default() };
+        let networks = vec![Network::parse(r#"ib={"transport": "IB", "privileges": {"hostNetwork": true}}"#).unwrap()];
+        let tenant = Settings { allowed_taint_keys: vec!["fine".into()], networks, ..Settings::default() };
+        let trusted = Settings { trusted_namespaces: vec!["tenant".into()], ..tenant.clone() };
         for (spec, words) in [
             (json!({"nodes": {"includeCordoned": true}}), "includeCordoned"),
+            (json!({"groups": {"size": 2}, "network": "ib"}), "the network ib"),
             (json!({"recordNodeVerdict": true}), "recordNodeVerdict"),
             (
                 json!({"compare": {"candidate": {"env": [{"name": "T", "secretKeyRef": {"name": "s", "key": "k"}}]}}}),

@@ -1,7 +1,7 @@
 //! Which nodes become a run's targets.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -11,12 +11,19 @@ use assay_crds::{
 };
 use assay_report::plan::BackendPolicy;
 
-use super::{candidates::Candidates, obstacle};
+use super::{
+    candidates::Candidates,
+    groups::{self, Candidate},
+    obstacle,
+};
 use crate::{cache::NodeView, run::Settings};
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Chosen {
-    pub names: BTreeSet<String>,
+    /// Each with the other members, if it is the first of a group.
+    pub names: BTreeMap<String, Vec<String>>,
+    /// The nodes that fill no group.
+    pub left_over: Vec<String>,
     pub skipped_busy: u32,
     pub skipped_by_limit: u32,
     pub skipped_by_resource: u32,
@@ -39,25 +46,33 @@ pub fn choose(spec: &BenchmarkRunSpec, settings: &Settings, candidates: &Candida
         named.into_iter().partition(|name| spec.nodes.when_busy == WhenBusy::Skip && is_busy(name));
 
     // A node that cannot take a pod stays untested for ever, and would take a place in every limited run.
+    let is_of_use = |name: &str| by_name.get(name).is_some_and(|node| gives_a_result(spec, settings, node, candidates));
     rest.sort_by_cached_key(|name| {
-        let is_of_use = by_name.get(name).is_some_and(|node| gives_a_result(spec, settings, node, candidates));
         let has_failed = candidates.verdicts.get(*name) == Some(&Verdict::Fail);
-        (!is_of_use, has_failed, is_busy(name), candidates.last_tested.get(*name), *name)
+        (!is_of_use(name), has_failed, is_busy(name), candidates.last_tested.get(*name), *name)
     });
-    let room = spec.nodes.limit.map_or(usize::MAX, usize::from);
+    let candidate = |name| Candidate { name, node: by_name.get(name).copied(), is_of_use: is_of_use(name) };
+    let (units, left_over) = match &spec.groups {
+        Some(groups) => groups::form(groups, &rest.into_iter().map(candidate).collect::<Vec<_>>()),
+        None => (rest.into_iter().map(|name| vec![name]).collect(), Vec::new()),
+    };
+    let size = spec.groups.as_ref().map_or(1, |groups| usize::from(groups.size));
+    let room = spec.nodes.limit.map_or(usize::MAX, usize::from) / size;
+    let owned = |names: &[&str]| names.iter().map(|name| (*name).to_owned()).collect::<Vec<String>>();
     let has_another_resource = |node: &&Arc<NodeView>| node.gpus.are_nvidias() && is_left_out(spec, node);
     Chosen {
         skipped_busy: busy.len() as u32,
-        skipped_by_limit: rest.len().saturating_sub(room) as u32,
+        skipped_by_limit: (units.len().saturating_sub(room) * size) as u32,
         skipped_by_resource: candidates.nodes.iter().filter(has_another_resource).count() as u32,
-        names: rest.into_iter().take(room).map(str::to_owned).collect(),
+        names: units.iter().take(room).map(|nodes| (nodes[0].to_owned(), owned(&nodes[1..]))).collect(),
+        left_over: owned(&left_over),
     }
 }
 
 /// Whether a run that started now would skip busy nodes, and be left with none that it can measure.
 pub fn would_skip_all(spec: &BenchmarkRunSpec, settings: &Settings, candidates: &Candidates) -> bool {
     let chosen = choose(spec, settings, candidates);
-    let mut targets = candidates.nodes.iter().filter(|node| chosen.names.contains(&node.name));
+    let mut targets = candidates.nodes.iter().filter(|node| chosen.names.contains_key(&node.name));
     chosen.skipped_busy > 0 && !targets.any(|node| gives_a_result(spec, settings, node, candidates))
 }
 
@@ -139,7 +154,7 @@ mod tests {
 
     fn chosen(spec: Value) -> (String, u32, u32) {
         let chosen = choice(spec);
-        (Vec::from_iter(chosen.names).join(" "), chosen.skipped_busy, chosen.skipped_by_limit)
+        (Vec::from_iter(chosen.names.into_keys()).join(" "), chosen.skipped_busy, chosen.skipped_by_limit)
     }
 
     #[test]
@@ -169,6 +184,13 @@ mod tests {
     }
 
     #[test]
+    fn a_limit_takes_whole_groups() {
+        let chosen = choice(json!({"groups": {"size": 2}, "nodes": {"limit": 3}}));
+        assert_eq!(chosen.names, [("stale".to_owned(), vec!["untested".to_owned()])].into());
+        assert_eq!((chosen.skipped_by_limit, chosen.left_over), (2, vec!["dead".to_owned()]));
+    }
+
+    #[test]
     fn a_limit_takes_failed_nodes_last_and_does_not_pass_over_one_that_lost_its_gpus() {
         let nodes = vec![
             node("failed", |_| ()),
@@ -184,7 +206,7 @@ mod tests {
         };
         let first = |records: bool| {
             let spec = run(json!({"nodes": {"limit": 1}, "recordNodeVerdict": records})).spec;
-            Vec::from_iter(choose(&spec, &Settings::default(), &candidates).names)
+            Vec::from_iter(choose(&spec, &Settings::default(), &candidates).names.into_keys())
         };
         assert_eq!([first(false), first(true)], [["good"], ["lost"]]);
     }

@@ -1,7 +1,16 @@
 //! Makes the requests that were decided on. What comes of them goes into the state, for the next decision.
 
-use assay_crds::{BenchmarkRun, benchmark_report::NodeRecord};
-use futures::{Stream, StreamExt, stream};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use assay_crds::{
+    BenchmarkRun,
+    benchmark_report::{Attempt, NodeRecord},
+};
+use futures::{
+    Stream, StreamExt,
+    future::{join_all, try_join_all},
+    stream,
+};
 
 use super::{
     cluster::Cluster,
@@ -35,12 +44,13 @@ pub async fn apply(cluster: &impl Cluster, run: &BenchmarkRun, work: Work, state
 
     let requests = Requests { cluster, run, is_quota_full: false.into() };
     let mut tasks = as_they_end(work.tasks, async |task: Task| {
-        (requests.perform(task.report.as_deref(), task.action).await, task.unit)
+        let nodes = task.action.launches_on();
+        (requests.perform(task.report.as_deref(), task.action).await, task.unit, nodes)
     });
-    while let Some((applied, unit)) = tasks.next().await {
+    while let Some((applied, unit, nodes)) = tasks.next().await {
         // A node is claimed while its pod is made, and after that only under a UID that was stored.
-        let pod_uid = if let Ok(Applied::Launched { pod_uid }) = &applied { Some(pod_uid.clone()) } else { None };
-        cluster.settle_launch(&unit, pod_uid);
+        let uids = if let Ok(Applied::Launched { pod_uids }) = &applied { &pod_uids[..] } else { &[] };
+        nodes.iter().enumerate().for_each(|(place, node)| cluster.settle_launch(node, uids.get(place).cloned()));
         match applied {
             Ok(applied) => state.note(&run.spec, unit, applied, cluster.now()),
             Err(error) => {
@@ -63,7 +73,7 @@ fn as_they_end<T, F: Future>(work: Vec<T>, start: impl FnMut(T) -> F) -> impl St
 struct Requests<'a, C> {
     cluster: &'a C,
     run: &'a BenchmarkRun,
-    is_quota_full: std::sync::atomic::AtomicBool,
+    is_quota_full: AtomicBool,
 }
 
 impl<C: Cluster> Requests<'_, C> {
@@ -76,14 +86,17 @@ impl<C: Cluster> Requests<'_, C> {
             Action::Launch { launch, record, beside_own_pods } => {
                 self.launch(report, launch, record, beside_own_pods).await?
             }
-            Action::FindPod(PodId { name, uid }) => {
-                let found = self.cluster.find_pod(&name).await?.filter(|pod| pod.uid == uid).map(Into::into);
-                Applied::LookedUp(Box::new(Lookup { uid, found, at: self.cluster.now() }))
+            Action::Introduce(pods, roster) => {
+                try_join_all(pods.iter().map(|pod| self.cluster.introduce(&pod.name, &pod.uid, &roster))).await?;
+                Applied::Introduced
+            }
+            Action::FindPods(pods) => {
+                Applied::LookedUp(try_join_all(pods.into_iter().map(|pod| self.look_up(pod))).await?)
             }
             Action::Wait(record) => self.write(report, &record).await.map(|()| Applied::Waiting)?,
-            Action::End { record, pod, most_cores } => {
+            Action::End { record, pods, most_cores } => {
                 self.write(report, &record).await?;
-                Applied::Ended { record: Box::new(record), deleted: self.delete(pod).await, most_cores }
+                Applied::Ended { record: Box::new(record), deleted: self.delete(&pods).await, most_cores }
             }
             Action::Collect(collection) => self.collect(report, &collection).await?,
             Action::ReadForPeers => {
@@ -104,6 +117,11 @@ impl<C: Cluster> Requests<'_, C> {
         })
     }
 
+    async fn look_up(&self, PodId { name, uid }: PodId) -> Result<Lookup, Error> {
+        let found = self.cluster.find_pod(&name).await?.filter(|pod| pod.uid == uid).map(Into::into);
+        Ok(Lookup { uid, found, at: self.cluster.now() })
+    }
+
     async fn launch(
         &self,
         report: Option<&ReportView>,
@@ -111,36 +129,53 @@ impl<C: Cluster> Requests<'_, C> {
         mut record: NodeRecord,
         beside_own_pods: bool,
     ) -> Result<Applied, Error> {
-        use std::sync::atomic::Ordering::Relaxed;
         if self.is_quota_full.load(Relaxed) {
             return Ok(Applied::Skipped);
         }
-        let created = self.cluster.create_pod(&launch).await;
-        let mut attempt = launch.attempt;
-        let uid = match created {
-            Ok(uid) => uid,
-            Err(Error::Kube(kube::Error::Api(status))) if let Some(refusal) = Refusal::of(&status) => {
-                self.is_quota_full.fetch_or(refusal == Refusal::OverQuota, Relaxed);
-                let other =
-                    if refusal == Refusal::NameTaken { self.cluster.find_pod(&attempt.pod).await? } else { None };
-                let message = status.message.into();
-                let other = other.map(Into::into);
-                let refused = RefusedPod { attempt, refusal, message, beside_own_pods, other, at: self.cluster.now() };
-                return Ok(Applied::Refused(Box::new(refused)));
+        // One after another, so that a refusal leaves as little as it can, and the same first name is asked for again.
+        let mut pods = Vec::new();
+        for place in 0..launch.nodes.len() {
+            match self.cluster.create_pod(&launch, place).await {
+                Ok(uid) => pods.push(PodId { name: launch.attempt.pod_name(place), uid }),
+                Err(error) => {
+                    self.delete(&pods).await;
+                    return self.refused(launch.attempt, place, error, beside_own_pods).await;
+                }
             }
-            Err(error) => return Err(error),
-        };
-        let pod = PodId { name: attempt.pod.to_string(), uid };
-        attempt.pod_uid = Some(pod.uid.as_str().into());
-        record.attempts.push(attempt);
+        }
+        let pod_uids: Vec<String> = pods.iter().map(|pod| pod.uid.clone()).collect();
+        let mut uids = pod_uids.iter().map(|uid| uid.as_str().into());
+        record.attempts.push(Attempt { pod_uid: uids.next(), other_pod_uids: uids.collect(), ..launch.attempt });
         match self.write(report, &record).await {
-            Ok(()) => Ok(Applied::Launched { pod_uid: pod.uid }),
+            Ok(()) => Ok(Applied::Launched { pod_uids }),
             Err(error) => {
-                // The write is known not to have happened, so nothing would ever read this pod's report.
-                self.delete(Some(pod).filter(|_| error.code().is_some())).await;
+                // The write is known not to have happened, so nothing would ever read these pods' reports.
+                self.delete(if error.code().is_some() { &pods } else { &[] }).await;
                 Err(error)
             }
         }
+    }
+
+    /// What it means that the pod at this place was not made.
+    async fn refused(
+        &self,
+        attempt: Attempt,
+        place: usize,
+        error: Error,
+        beside_own_pods: bool,
+    ) -> Result<Applied, Error> {
+        let (refusal, message) = match error {
+            Error::Kube(kube::Error::Api(status)) if let Some(refusal) = Refusal::of(&status) => {
+                (refusal, status.message.into())
+            }
+            error => return Err(error),
+        };
+        self.is_quota_full.fetch_or(refusal == Refusal::OverQuota, Relaxed);
+        let name = attempt.pod_name(place);
+        let other =
+            if refusal == Refusal::NameTaken { self.cluster.find_pod(&name).await?.map(Into::into) } else { None };
+        let refused = RefusedPod { attempt, refusal, message, beside_own_pods, other, at: self.cluster.now() };
+        Ok(Applied::Refused(Box::new(refused)))
     }
 
     async fn collect(&self, report: Option<&ReportView>, collection: &Collection) -> Result<Applied, Error> {
@@ -153,7 +188,7 @@ impl<C: Cluster> Requests<'_, C> {
             }
             Judged::Ended(record) => {
                 let record = Box::new(self.store(report, record, collection.room).await?);
-                Applied::Ended { record, deleted: self.delete(collection.delete.clone()).await, most_cores: None }
+                Applied::Ended { record, deleted: self.delete(&collection.delete).await, most_cores: None }
             }
         })
     }
@@ -172,11 +207,14 @@ impl<C: Cluster> Requests<'_, C> {
         }
         let inspected = report.filter(|report| report.has_evidence && collection.may_need_stored_evidence());
         fetched.stored = self.read(inspected).await?.and_then(|record| record.evidence);
-        if let Some((pod, _)) = &collection.read {
-            if let Some(container) = collection.container_at_fault() {
-                fetched.tail = self.cluster.read_tail(pod, container).await.ok();
+        if let Some((pod, container)) = collection.container_at_fault() {
+            fetched.tail = self.cluster.read_tail(pod, container).await.ok();
+        }
+        // A member at a time, since all of a group's logs would be too much to hold.
+        if let Some(reading) = &collection.read {
+            for (node, pod) in &reading.pods {
+                fetched.add(reading, node, pod, self.cluster.read_steps(pod).await);
             }
-            fetched.logs = self.cluster.read_steps(pod).await;
         }
         Ok(fetched)
     }
@@ -221,9 +259,9 @@ impl<C: Cluster> Requests<'_, C> {
         Ok(())
     }
 
-    /// Gives the UID of a pod that was deleted. One that was not is a stray in the next reconcile.
-    async fn delete(&self, pod: Option<PodId>) -> Option<String> {
-        let PodId { name, uid } = pod?;
-        self.cluster.delete_pod(&name, &uid).await.ok().map(|()| uid)
+    /// Gives the UIDs of the pods that were deleted. One that was not is a stray in the next reconcile.
+    async fn delete(&self, pods: &[PodId]) -> Vec<String> {
+        let answers = join_all(pods.iter().map(|pod| self.cluster.delete_pod(&pod.name, &pod.uid))).await;
+        pods.iter().zip(answers).filter(|(_, answer)| answer.is_ok()).map(|(pod, _)| pod.uid.clone()).collect()
     }
 }

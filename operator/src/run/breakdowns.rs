@@ -44,8 +44,7 @@ pub fn look_up_precedents(cluster: &impl Cluster, run: &BenchmarkRun, units: &mu
     let series: Vec<_> =
         neighbours.iter().filter(|other| schedule.is_some() && other.schedule.as_ref() == schedule).collect();
     for unit in units {
-        let Some(((breakdown, report), node)) = unit.open_breakdown().zip(unit.report.as_ref()).zip(unit.node.as_ref())
-        else {
+        let Some(((breakdown, report), node)) = unit.open_breakdown().zip(unit.report.as_ref()).zip(unit.node()) else {
             continue;
         };
         let at = report.finished_at().unwrap_or_default();
@@ -80,11 +79,7 @@ impl<'a> Witnesses<'a> {
         let broken = breakdowns.filter(|breakdown| breakdown.worked_in_baseline).count();
         let tests_a_change = run.spec.baseline.as_ref().is_some_and(|baseline| baseline.factor.is_some());
         Some(Self {
-            worked_on: units
-                .iter()
-                .filter(has_worked)
-                .filter_map(|unit| Some(unit.node.as_ref()?.gpu_product()))
-                .collect(),
+            worked_on: units.iter().filter(has_worked).filter_map(|unit| Some(unit.node()?.gpu_product())).collect(),
             change_breaks_nodes: tests_a_change && broken >= units.len().min(2),
         })
     }
@@ -94,7 +89,7 @@ impl<'a> Witnesses<'a> {
         let breakdown = unit.open_breakdown()?;
         let Outcome { reason, message, .. } = unit.outcome()?;
         let Precedent { broke_down_before, worked_here, worked_elsewhere } = unit.precedent;
-        let works_beside_it = self.worked_on.contains(&unit.node.as_ref()?.gpu_product());
+        let works_beside_it = self.worked_on.contains(&unit.node()?.gpu_product());
         let why = match broke_down_before {
             _ if self.change_breaks_nodes && breakdown.worked_in_baseline => {
                 "it breaks down since the change, and the same plan and agent worked in its baseline"
@@ -136,7 +131,9 @@ mod tests {
         assert!(!fails(json!({}), &[broken("n", true, Precedent::default()), healthy()]));
         assert!(!fails(json!({}), &[broken("n", false, again), broken("m", false, again)]));
         let other_model = node("healthy", |node| node["metadata"]["labels"] = json!({"nvidia.com/gpu.product": "T4"}));
-        assert!(!fails(json!({}), &[broken("n", false, again), Unit { node: Some(other_model), ..healthy() }]));
+        let mut unlike = healthy();
+        unlike.members[0].node = Some(other_model);
+        assert!(!fails(json!({}), &[broken("n", false, again), unlike]));
     }
 
     #[test]

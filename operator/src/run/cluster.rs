@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use assay_crds::{benchmark_report::NodeRecord, benchmark_run::RunStatus, outcome::Calibration};
+use assay_report::roster::Roster;
 use jiff::Timestamp;
 
 use crate::{
@@ -42,8 +43,10 @@ pub trait Cluster {
     fn keep_claims(&self, is_in_the_way: impl Fn(&str) -> bool);
 
     async fn candidates(&self) -> Result<Candidates, Error>;
-    /// Gives the pod's UID.
-    async fn create_pod(&self, launch: &Launch) -> Result<String, Error>;
+    /// Makes the pod for the launch's node at this place, and gives its UID.
+    async fn create_pod(&self, launch: &Launch, place: usize) -> Result<String, Error>;
+    /// Tells a pod of the other members of its group. A pod that is gone is no error.
+    async fn introduce(&self, name: &str, uid: &str, roster: &Roster) -> Result<(), Error>;
     async fn find_pod(&self, name: &str) -> Result<Option<AgentPod>, Error>;
     /// A pod that is gone already is no error.
     async fn delete_pod(&self, name: &str, uid: &str) -> Result<(), Error>;

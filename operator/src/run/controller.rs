@@ -100,7 +100,11 @@ async fn reconcile(run: Arc<BenchmarkRun>, context: Arc<Context>) -> Result<Acti
 fn inherited_claims(caches: &Caches, settings: &Settings) -> Arbiter {
     let mut arbiter = Arbiter::default();
     for (pod, run, report) in caches.recorded_pods().filter(|(pod, ..)| !pod.has_stopped) {
-        arbiter.hold(Rank::of_view(&run, settings), report.record.node.to_string(), pod.uid.clone());
+        arbiter.hold(
+            Rank::of_view(&run, settings),
+            report.node_of(&pod.uid).unwrap_or_default().to_owned(),
+            pod.uid.clone(),
+        );
     }
     arbiter
 }

@@ -1,5 +1,9 @@
 //! What the operator's owner decides about runs.
 
+use assay_crds::benchmark_run::BenchmarkRunSpec;
+
+use crate::attempt::network::{Network, TCP};
+
 /// Runs have no pod template: these settings, and nothing in a run, choose the agent and its privileges.
 #[derive(clap::Args, Clone, Debug, Default)]
 #[group(id = "runs")]
@@ -26,12 +30,25 @@ pub struct Settings {
     /// The key of a taint that runs in any namespace may tolerate. May be repeated.
     #[arg(long = "allowed-taint-key", value_name = "KEY")]
     pub allowed_taint_keys: Vec<String>,
+    /// A network that groups may name, with the fields of the chart's networks as JSON. May be repeated.
+    #[arg(long = "network", value_name = "NAME=JSON", value_parser = Network::parse)]
+    pub networks: Vec<Network>,
     /// The key of a failed node's taint, in place of gpuassay.dev/verdict. Every agent pod tolerates it.
     #[arg(long, value_name = "KEY", value_parser = crate::node_verdict::own_taint_key, help_heading = "Node actions")]
     pub node_actions_taint_key: Option<String>,
 }
 
 impl Settings {
+    /// The network that a spec names, if any.
+    pub fn network_of(&self, spec: &BenchmarkRunSpec) -> Result<Option<Network>, String> {
+        let Some(name) = &spec.network else { return Ok(None) };
+        let found = self.networks.iter().find(|network| network.name == *name).cloned();
+        found.or_else(|| (name == TCP).then(Network::tcp)).map(Some).ok_or_else(|| {
+            let known: Vec<&str> = self.networks.iter().map(|it| it.name.as_str()).filter(|it| *it != TCP).collect();
+            format!("the operator has no network {name}; its networks are {}", [&known[..], &[TCP]].concat().join(", "))
+        })
+    }
+
     pub fn trusts(&self, namespace: &str) -> bool {
         self.trusted_namespaces.iter().any(|trusted| trusted == namespace)
     }

@@ -13,7 +13,7 @@ use kube::ResourceExt;
 use super::{Settings, cluster::Cluster, decide::stop, report::references, state::State, status};
 use crate::{
     attempt::plan,
-    placement::{candidates::Candidates, permission, targets},
+    placement::{candidates::Candidates, groups, permission, targets},
     runtime::{Error, after},
 };
 
@@ -51,7 +51,7 @@ pub fn refusal(spec: &BenchmarkRunSpec, namespace: &str, settings: &Settings) ->
     if let Err(cause) = permission::check(spec, namespace, settings) {
         return Some(Outcome::no_verdict(Reason::NotPermitted, cause));
     }
-    let cause = plan::validate(spec).err()?;
+    let cause = settings.network_of(spec).and_then(|network| plan::validate(spec, network)).err()?;
     Some(Outcome::no_verdict(Reason::InvalidSpec, format!("{}.", cause.trim_end_matches('.'))))
 }
 
@@ -84,9 +84,12 @@ fn with_targets(
     let refused = |reason, message: String| status::refused(run, Outcome::no_verdict(reason, message), now);
     let mut chosen = targets::choose(&run.spec, settings, candidates);
     // 0.1.0 made reports before it left Pending.
-    chosen.names.extend(cluster.reports().iter().map(|report| report.record.node.to_string()));
+    chosen.names.extend(cluster.reports().iter().map(|report| (report.record.node.to_string(), Vec::new())));
     if chosen.names.is_empty() {
-        let advice = (chosen.skipped_busy == 0).then(|| targets::why_none(&run.spec, &candidates.nodes));
+        let advice = match run.spec.groups.as_ref().filter(|_| !chosen.left_over.is_empty()) {
+            Some(groups) => Some(groups::why_none(groups, chosen.left_over.len())),
+            None => (chosen.skipped_busy == 0).then(|| targets::why_none(&run.spec, &candidates.nodes)),
+        };
         return status::without_targets(run, &chosen, advice, now);
     }
     let namespace = run.namespace().unwrap_or_default();

@@ -41,7 +41,10 @@ pub struct UnitState {
     /// The most cores to ask for, since more were refused.
     pub most_cores: Option<u16>,
     pub refused: Option<Box<RefusedPod>>,
-    pub lookup: Option<Box<Lookup>>,
+    /// The latest for each pod.
+    pub lookups: Vec<Lookup>,
+    /// When the open attempt's pods were given their roster, which the cache may not show yet.
+    pub introduced_at: Option<Timestamp>,
     /// How many steps of the open attempt's pod have been looked at.
     pub steps_read: usize,
     /// When its log first could not be read, and when last.
@@ -92,17 +95,18 @@ pub enum Applied {
     Skipped,
     Waiting,
     Launched {
-        pod_uid: String,
+        pod_uids: Vec<String>,
     },
+    Introduced,
     Refused(Box<RefusedPod>),
-    LookedUp(Box<Lookup>),
+    LookedUp(Vec<Lookup>),
     Unreadable,
     /// So many steps were looked at.
     Inspected(usize),
-    /// The record as it was stored, and the UID of the pod that was then deleted.
+    /// The record as it was stored, and the UIDs of the pods that were then deleted.
     Ended {
         record: Box<NodeRecord>,
-        deleted: Option<String>,
+        deleted: Vec<String>,
         most_cores: Option<u16>,
     },
     ReadForPeers(Box<NodeRecord>),
@@ -117,7 +121,8 @@ impl State {
             has_had_report: false,
             most_cores: None,
             refused: None,
-            lookup: None,
+            lookups: Vec::new(),
+            introduced_at: None,
             steps_read: 0,
             unreadable: None,
             failure: None,
@@ -148,7 +153,14 @@ impl State {
                 }
                 unit.refused = Some(refused);
             }
-            Applied::LookedUp(lookup) => unit.lookup = Some(lookup),
+            Applied::Introduced => {
+                unit.introduced_at = Some(now);
+                unit.failure = None;
+            }
+            Applied::LookedUp(lookups) => {
+                unit.lookups.retain(|earlier| lookups.iter().all(|lookup| lookup.uid != earlier.uid));
+                unit.lookups.extend(lookups);
+            }
             Applied::Unreadable => unit.unreadable.get_or_insert((now, now)).1 = now,
             Applied::Inspected(steps) => {
                 unit.start_over();
@@ -157,7 +169,7 @@ impl State {
             Applied::Ended { record, deleted, most_cores } => {
                 unit.start_over();
                 unit.most_cores = most_cores.or(unit.most_cores);
-                self.pod_left_at = deleted.as_ref().map(|_| now).or(self.pod_left_at);
+                self.pod_left_at = deleted.first().map(|_| now).or(self.pod_left_at);
                 self.deleted.extend(deleted);
                 // With none of its own, the report may still hold an earlier attempt's evidence.
                 if record.evidence.is_some() {

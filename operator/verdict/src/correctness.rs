@@ -35,6 +35,9 @@ pub fn missed_budgets(budgets: &[Budget], valid: &[ValidResult<'_>]) -> Vec<Outc
 fn describe(report: &Report, result: &BenchmarkResult, answer: &Answer) -> String {
     let place = answer.gpu.map(|index| format!(" on {}", report.environment.gpu_name(index))).unwrap_or_default();
     let advice = match result.measured.execution.as_ref().and_then(|execution| execution.hosts) {
+        _ if report.plan.group.is_some() => {
+            "Any member, or the network between them, can be the cause: run it on fewer."
+        }
         Some(2..) => "Any of the hosts, or the network between them, can be the cause: run it on fewer.",
         _ => "Keep work off the node until it is repaired.",
     };

@@ -12,6 +12,17 @@ use crate::judgement::ON_FALLBACK;
 /// Fail if any node failed; else NoVerdict if fewer than `min_coverage` reached a verdict; else Pass.
 /// `nodes` holds every target, by name.
 pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
+    judge("nodes", nodes, min_coverage)
+}
+
+/// As [`judge_run`], where each target is a group and goes by the name of its first member.
+pub fn judge_groups(groups: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
+    let names: Vec<String> = groups.iter().map(|(first, _)| format!("Group {first}")).collect();
+    let named: Vec<_> = names.iter().zip(groups).map(|(name, (_, outcome))| (name.as_str(), *outcome)).collect();
+    judge("groups", &named, min_coverage)
+}
+
+fn judge(kind: &str, nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     let total = nodes.len();
     let with = |verdict: Verdict| nodes.iter().copied().filter(move |(_, outcome)| outcome.verdict == verdict);
     let failed = with(Verdict::Fail).count();
@@ -23,7 +34,7 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     if let Some((name, first)) = gravest {
         let shared = shared_cause(with(Verdict::Fail).map(|(_, outcome)| outcome.reason), total);
         let shared = shared.map(|words| format!(" {words}")).unwrap_or_default();
-        let message = format!("{failed} of {total} nodes failed.{shared} {name}: {}", first.message);
+        let message = format!("{failed} of {total} {kind} failed.{shared} {name}: {}", first.message);
         return Outcome::fail(first.reason, message);
     }
     if total == 0 {
@@ -32,7 +43,7 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
     let doubt = commonest(with(Verdict::NoVerdict));
     let example = doubt.map(|(name, outcome)| format!(" {name}: {}", outcome.message)).unwrap_or_default();
     if passed < needed {
-        let message = format!("{passed} of {total} nodes reached a verdict, and minCoverage needs {needed}.{example}");
+        let message = format!("{passed} of {total} {kind} reached a verdict, and minCoverage needs {needed}.{example}");
         return Outcome::no_verdict(doubt.map_or(Reason::NoTargets, |(_, outcome)| outcome.reason), message);
     }
     let count = |reason: Reason| nodes.iter().filter(|(_, outcome)| outcome.reason == reason).count();
@@ -43,7 +54,7 @@ pub fn judge_run(nodes: &[(&str, &Outcome)], min_coverage: Share) -> Outcome {
         (0, unmeasured) => (Reason::PassedWithoutSpeed, format!(" No speed was measured on {unmeasured} of them.")),
     };
     let rest = if passed < total { format!(" {} had no verdict.{example}", total - passed) } else { String::new() };
-    Outcome::pass(reason, format!("{passed} of {total} nodes passed.{caveat}{rest}"))
+    Outcome::pass(reason, format!("{passed} of {total} {kind} passed.{caveat}{rest}"))
 }
 
 /// A sentence for when most of so many nodes fail for one reason, since nodes seldom break together.

@@ -9,7 +9,7 @@ use assay_report::{
     plan::{BackendPolicy, Benchmark, GemmType, Kind, Sensitivity},
 };
 
-use crate::saved;
+use crate::{group, saved};
 
 /// A benchmark that ran to its end on hardware in a known good state.
 #[derive(Clone, Copy)]
@@ -71,6 +71,7 @@ pub fn validate<'a>(report: &'a Report, benchmark: &'a Benchmark) -> Result<Opti
     if let Some(gap) = gap(report, benchmark, result) {
         return Err(not_measured(&gap));
     }
+    group::wrong_transport(report, result).map_or(Ok(()), Err)?;
     let valid = ValidResult { report, benchmark, series: &result.measured.series };
     if valid.is_speed() {
         check_validity(report, result)?;

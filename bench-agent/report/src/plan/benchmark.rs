@@ -31,7 +31,7 @@ pub enum Kind {
     Transfer(Transfer),
     /// Copies from each GPU to each other: bandwidth in GB/s.
     Peer {},
-    /// NCCL collectives among the node's GPUs: busBandwidth in GB/s, by message size.
+    /// NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size.
     Collective(Collective),
     /// From a kernel's launch to its completion: latency in us.
     Submit {},
@@ -137,6 +137,11 @@ impl Kind {
     /// Whether the host's clock times it, so that a wait for a processor would pass for the GPU's time.
     pub fn is_timed_by_host(&self) -> bool {
         matches!(self, Self::Submit {} | Self::Bridge {} | Self::Pipeline(_) | Self::Collective(_))
+    }
+
+    /// Whether the nodes of a group can run it together.
+    pub fn spans_nodes(&self) -> bool {
+        matches!(self, Self::Collective(_) | Self::Command(Command { launcher: Some(_), .. }))
     }
 
     /// Whether a whole result has a series for each GPU, rather than figures of the node.

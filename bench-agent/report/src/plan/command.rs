@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Sensitivity;
+use super::{Launcher, Sensitivity};
 use crate::{Metric, schema};
 
 /// A program in an image of your own, and how to read what it prints.
@@ -11,7 +11,11 @@ use crate::{Metric, schema};
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(self.format == 'Json') == (has(self.metrics) && size(self.metrics) > 0)",
     "message": "list metrics when, and only when, the format is Json"
+}, {
+    "rule": "has(self.launcher) || !has(self.processesPerNode)",
+    "message": "processesPerNode needs a launcher"
 }]))]
+#[serde(rename_all = "camelCase")]
 pub struct Command {
     /// The image that holds the program.
     #[schemars(length(min = 1, max = 512))]
@@ -19,6 +23,13 @@ pub struct Command {
     /// The program and its arguments. No shell reads them.
     #[schemars(length(min = 1, max = 64), inner(length(max = 4096)))]
     pub args: Vec<String>,
+    /// In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launcher: Option<Launcher>,
+    /// How many processes the launcher starts on each node; one for each GPU by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 256))]
+    pub processes_per_node: Option<u16>,
     /// The form of what the program prints.
     pub format: Format,
     /// For the Json format: the metrics that the program must print.

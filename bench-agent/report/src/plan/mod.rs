@@ -4,6 +4,7 @@ mod benchmark;
 mod canonical;
 mod collective;
 mod command;
+mod group;
 mod launch;
 mod parameters;
 mod suite;
@@ -11,6 +12,7 @@ mod suite;
 pub use benchmark::{Benchmark, Kind, Sensitivity};
 pub use collective::{Collective, CollectiveType, Operation, Sweep};
 pub use command::{Command, Format, Mount, MountSource, Variable, VariableSource};
+pub use group::{Group, Launcher, Network, SOCKET};
 pub use launch::{Launch, Side};
 pub use parameters::{Gemm, GemmType, MemoryTest, Numa, Pipeline, Transfer};
 use schemars::JsonSchema;
@@ -41,6 +43,9 @@ pub struct Plan {
     /// Its place in a paired comparison.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launch: Option<Launch>,
+    /// Present if several nodes run it together.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Group>,
 }
 
 /// Whether the CPU may stand in where there is no GPU.

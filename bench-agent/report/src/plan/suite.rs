@@ -49,8 +49,13 @@ impl Kind {
 
 impl Plan {
     /// Puts a suite's benchmarks before the plan's own, and fills in the defaults that depend on the suite.
-    /// With neither a suite nor a benchmark, the suite is `Quick`. A benchmark replaces the suite's of the same name.
+    /// With neither a suite nor a benchmark, a node runs `Quick` and a group `collective`. A benchmark replaces the
+    /// suite's of the same name.
     pub fn with_suite(mut self, suite: Option<Suite>) -> Self {
+        if self.group.is_some() && self.benchmarks.is_empty() {
+            let kind = Kind::Collective(Default::default());
+            self.benchmarks.push(Benchmark { name: kind.name().to_owned(), timeout: None, kind });
+        }
         let Some(suite) = suite.or(self.benchmarks.is_empty().then_some(Suite::Quick)) else { return self };
         if suite == Suite::BurnIn {
             self.hardware.fail_on_throttle.get_or_insert(true);

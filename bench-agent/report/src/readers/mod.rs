@@ -20,6 +20,7 @@ mod tests;
 
 pub use bounds::fit_report;
 use findings::{Findings, unreadable};
+pub use nccl::nccl_transport;
 
 use crate::{
     Cause, Measured, Problem,

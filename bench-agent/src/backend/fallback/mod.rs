@@ -1,6 +1,8 @@
 //! The CPU in place of a GPU: the same seeded work, smaller, really computed and really timed.
 
+mod collectives;
 mod kernels;
+mod mesh;
 mod numerics;
 
 use std::{

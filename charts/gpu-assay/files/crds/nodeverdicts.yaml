@@ -64,7 +64,7 @@ spec:
                       description: "A small upload, a kernel and a download: latency in us."
                       type: object
                     collective:
-                      description: "NCCL collectives among the node's GPUs: busBandwidth in GB/s, by message size."
+                      description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
                       properties:
                         dtypes:
                           description: Which data types; float by default.
@@ -164,6 +164,12 @@ spec:
                           maxLength: 512
                           minLength: 1
                           type: string
+                        launcher:
+                          description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
+                          enum:
+                          - MPI
+                          - Torchrun
+                          type: string
                         metrics:
                           description: "For the Json format: the metrics that the program must print."
                           items:
@@ -217,6 +223,11 @@ spec:
                             type: object
                           maxItems: 8
                           type: array
+                        processesPerNode:
+                          description: How many processes the launcher starts on each node; one for each GPU by default.
+                          maximum: 256.0
+                          minimum: 1.0
+                          type: integer
                         sensitivity:
                           description: Whether it measures speed, which throttling spoils, or correctness.
                           enum:
@@ -651,7 +662,7 @@ spec:
                         description: "A small upload, a kernel and a download: latency in us."
                         type: object
                       collective:
-                        description: "NCCL collectives among the node's GPUs: busBandwidth in GB/s, by message size."
+                        description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
                         properties:
                           dtypes:
                             description: Which data types; float by default.
@@ -751,6 +762,12 @@ spec:
                             maxLength: 512
                             minLength: 1
                             type: string
+                          launcher:
+                            description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
+                            enum:
+                            - MPI
+                            - Torchrun
+                            type: string
                           metrics:
                             description: "For the Json format: the metrics that the program must print."
                             items:
@@ -804,6 +821,11 @@ spec:
                               type: object
                             maxItems: 8
                             type: array
+                          processesPerNode:
+                            description: How many processes the launcher starts on each node; one for each GPU by default.
+                            maximum: 256.0
+                            minimum: 1.0
+                            type: integer
                           sensitivity:
                             description: Whether it measures speed, which throttling spoils, or correctness.
                             enum:

@@ -121,11 +121,29 @@ async fn the_operator_writes_verdicts_and_cannot_touch_secrets_nodes_or_specs() 
         "list secrets",
         "patch nodes",
         "patch nodes/status",
-        "patch pods",
         "create pods/exec",
         "create rolebindings",
         "patch benchmarkschedules",
         "create nodeverdicts",
     ];
     assert_access(&test, &operator, &[&VERDICT_WRITES, &allowed], &[&refused, &SLO_WRITES]).await
+}
+
+#[tokio::test]
+async fn the_operator_can_change_no_pod_but_by_annotating_one_of_a_run() -> Result<()> {
+    let test = Test::start(Needs::Api).await?;
+    let as_operator = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}");
+    let patch = |change: serde_json::Value| {
+        test.kubectl(&["patch", "pod", "some", &as_operator, "--dry-run=server", "--patch", &change.to_string()])
+    };
+    let is_refused = |change| patch(change).is_err_and(|error| error.to_string().contains("may only annotate"));
+    let annotation = json!({"metadata": {"annotations": {"gpuassay.dev/roster": "{}"}}});
+    let label = json!({"metadata": {"labels": {"gpuassay.dev/run-uid": "u"}}});
+    test.apply(&assay_e2e::objects::pod("some", "no-such-node", "true", json!({})).to_string())?;
+    assert!(is_refused(annotation.clone()) && is_refused(label));
+
+    test.kubectl(&["label", "pod", "some", "gpuassay.dev/run-uid=u"])?;
+    patch(annotation)?;
+    assert!(is_refused(json!({"spec": {"activeDeadlineSeconds": 1}})));
+    Ok(())
 }

@@ -29,7 +29,7 @@ const PAGE: u32 = 50;
 pub struct Args {
     /// The BenchmarkRun's name
     run: String,
-    /// Show this node alone, and exit with its verdict
+    /// Show this node or its group alone, and exit with its verdict
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Wait for the run to finish
@@ -111,12 +111,17 @@ async fn read_nodes(
     only: Option<&str>,
 ) -> Result<Vec<Node>> {
     let api: Api<BenchmarkReport> = Api::namespaced(connection.client.clone(), &connection.namespace);
-    let of_node = only.map(|node| format!(",{}={}", names::NODE_LABEL, names::label_value(node))).unwrap_or_default();
+    // A group's report has the label of its first member alone.
+    let of_node = only
+        .filter(|_| run.spec.groups.is_none())
+        .map(|node| format!(",{}={}", names::NODE_LABEL, names::label_value(node)))
+        .unwrap_or_default();
     let selector = format!("{}={}{of_node}", names::RUN_UID_LABEL, run.uid().unwrap_or_default());
     let (mut params, mut nodes) = (ListParams::default().labels(&selector).limit(PAGE), Vec::new());
     loop {
         let page = request(api.list(&params)).await.context("reading the run's BenchmarkReports")?;
-        for report in page.items {
+        let is_wanted = |report: &BenchmarkReport| only.is_none_or(|only| report.spec.nodes().any(|node| node == only));
+        for report in page.items.into_iter().filter(is_wanted) {
             nodes.push(node(report, status)?);
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
@@ -129,6 +134,7 @@ async fn read_nodes(
 fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
     let object = report.name_any();
     let evidence = report.spec.take_evidence().with_context(|| format!("benchmarkreport/{object}"))?;
+    let members = report.spec.nodes().filter(|_| !report.spec.other_nodes.is_empty()).map(str::to_owned).collect();
     let NodeRecord { node: name, outcome, backend, attempts, figures, .. } = report.spec;
     let outcome = outcome.unwrap_or_else(|| match status.nodes.iter().find(|row| row.name == name) {
         Some(row) => Outcome::no_verdict(row.reason, row.message.clone()),
@@ -140,6 +146,8 @@ fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
         (evidence.checks, evidence.scorecard, evidence.changes, evidence.warnings);
     let mut node =
         Node::new(&name, Judgement { backend, checks, figures, scorecard, changes, warnings, ..outcome.into() });
+    node.members = members;
+    node.note("members", node.members.join(", "));
     node.warnings
         .extend((omitted > 0).then(|| "some checks or keys were judged and not stored, for want of room".into()));
     for (attempt, number) in attempts.iter().zip(1..) {

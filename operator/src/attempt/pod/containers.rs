@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use crate::{
     attempt::{plan::PodPlan, resources, steps::PodStep},
-    cache::step_name,
+    cache::{ENROL, step_name},
     run::Settings,
 };
 
-/// Where a step in the user's image finds the agent.
-const AGENT_FOLDER: &str = "/gpu-assay";
+/// Where a step in the user's image finds the agent, and a member of a group its key.
+pub const AGENT_FOLDER: &str = "/gpu-assay";
 
 pub struct Containers<'a> {
     pub run: &'a BenchmarkRun,
@@ -28,7 +28,7 @@ pub struct Containers<'a> {
 
 impl Containers<'_> {
     pub fn needs_install(&self) -> bool {
-        self.plan.steps.iter().any(|step| step.image.is_some())
+        self.plan.is_of_a_group() || self.plan.steps.iter().any(|step| step.image.is_some())
     }
 
     fn shared_memory(&self) -> Option<Quantity> {
@@ -36,9 +36,10 @@ impl Containers<'_> {
     }
 
     pub fn install(&self) -> Value {
+        let task = if self.plan.is_of_a_group() { ENROL } else { "install" };
         let mut container =
-            self.container("install", 0, Vec::new(), vec![json!({"name": "agent", "mountPath": AGENT_FOLDER})]);
-        container["args"] = json!(["install", AGENT_FOLDER]);
+            self.container(task, 0, Vec::new(), vec![json!({"name": "agent", "mountPath": AGENT_FOLDER})]);
+        container["args"] = json!([task, AGENT_FOLDER]);
         container
     }
 
@@ -47,7 +48,7 @@ impl Containers<'_> {
         env.extend(step.env.iter().map(variable));
         let mut mounts = vec![json!({"name": "tmp", "mountPath": "/tmp"})];
         mounts.extend(self.shared_memory().map(|_| json!({"name": "shm", "mountPath": "/dev/shm"})));
-        if step.image.is_some() {
+        if step.image.is_some() || self.plan.is_of_a_group() {
             let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
             mounts.push(read_only("agent", AGENT_FOLDER));
             mounts.extend(step.mounts.iter().map(|mount| read_only(&volume_name(mount), &mount.path)));
@@ -104,10 +105,14 @@ fn volume_name(mount: &Mount) -> String {
     names::hashed(kind, &[name], 63)
 }
 
+/// Kubernetes would expand `$(NAME)`.
+pub fn literal(name: &str, value: &str) -> Value {
+    json!({"name": name, "value": value.replace('$', "$$")})
+}
+
 fn variable(Variable { name, source }: &Variable) -> Value {
     match source {
-        // Kubernetes would expand `$(NAME)`.
-        VariableSource::Value(value) => json!({"name": name, "value": value.replace('$', "$$")}),
+        VariableSource::Value(value) => literal(name, value),
         VariableSource::SecretKeyRef { name: secret, key } => {
             json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}})
         }

@@ -1,6 +1,7 @@
 //! Builds an attempt's pod.
 
 mod containers;
+mod group;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +13,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
-use super::launch::Launch;
+use super::{launch::Launch, watch};
 use crate::{placement::tolerations, run::Settings};
 
 const USER: u32 = 65532;
@@ -39,20 +40,22 @@ pub fn owned_by(run: &BenchmarkRun, node: &str, name: String) -> ObjectMeta {
 }
 
 /// Steps are successive init containers and one main container, so the pod holds its GPUs from first to last.
-pub fn build(run: &BenchmarkRun, settings: &Settings, launch: &Launch) -> serde_json::Result<Pod> {
-    let Launch { node, plan, attempt } = launch;
+/// `place` is that of the pod's node among the launch's.
+pub fn build(run: &BenchmarkRun, settings: &Settings, launch: &Launch, place: usize) -> serde_json::Result<Pod> {
+    let Launch { nodes, plan, attempt } = launch;
+    let node = &nodes[place];
     let builder = Containers { run, settings, plan, cores: attempt.cores };
     let install = builder.needs_install().then(|| Ok(builder.install()));
     let steps = plan.steps.iter().enumerate().map(|(index, step)| builder.step(index, step));
     let mut containers: Vec<Value> = install.into_iter().chain(steps).collect::<serde_json::Result<_>>()?;
     let pull_secrets =
         run.spec.pod.image_pull_secrets.iter().map(|secret| &secret.name).chain(&settings.agent_image_pull_secrets);
-    let spec = json!({
+    let mut spec = json!({
         "containers": [containers.pop()],
         "initContainers": containers,
         "volumes": builder.volumes(),
         "restartPolicy": "Never",
-        "activeDeadlineSeconds": plan.deadline.as_secs().clamp(1, i32::MAX as u64),
+        "activeDeadlineSeconds": watch::active_deadline(plan, run.spec.timeouts.queue.get()).as_secs().clamp(1, i32::MAX as u64),
         "terminationGracePeriodSeconds": 5,
         "affinity": affinity(&node.name),
         "tolerations": tolerations::of(&run.spec, settings),
@@ -65,11 +68,15 @@ pub fn build(run: &BenchmarkRun, settings: &Settings, launch: &Launch) -> serde_
         "enableServiceLinks": false,
         "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
     });
-    Ok(Pod {
-        metadata: pod_metadata(run, &node.name, attempt.pod.to_string()),
-        spec: Some(serde_json::from_value(spec)?),
-        status: None,
-    })
+    let mut metadata = pod_metadata(run, &node.name, attempt.pod_name(place));
+    if plan.is_of_a_group() {
+        group::join(&mut spec, &node.name, place);
+    }
+    if let Some(network) = &plan.network {
+        group::connect(&mut spec, network);
+        metadata.annotations.get_or_insert_default().extend(network.annotations.clone());
+    }
+    Ok(Pod { metadata, spec: Some(serde_json::from_value(spec)?), status: None })
 }
 
 fn pod_metadata(run: &BenchmarkRun, node: &str, name: String) -> ObjectMeta {

@@ -2,14 +2,17 @@ use assay_report::{Sharing, plan::Allocation};
 
 use super::*;
 use crate::{
-    attempt::plan,
+    attempt::{network::Network, plan},
     testing::{at, node, run},
 };
 
 fn built_with(spec: Value, settings: &Settings, allocation: Allocation) -> Value {
     let run = run(spec);
-    let plan = plan::resolve(&run.spec, allocation).unwrap();
-    json!(build(&run, settings, &Launch::new(&run.spec, node("n", |_| ()), plan.into(), "p", None, at(0))).unwrap())
+    let plan = plan::resolve(&run.spec, settings.network_of(&run.spec).unwrap(), allocation).unwrap();
+    json!(
+        build(&run, settings, &Launch::new(&run.spec, vec![node("n", |_| ())], plan.into(), "p", None, at(0)), 0)
+            .unwrap()
+    )
 }
 
 fn built(spec: Value, count: u16) -> Value {
@@ -47,6 +50,43 @@ fn a_pod_gets_what_its_run_and_the_operator_ask_for_and_no_sidecar() {
     assert_eq!(pod["spec"]["runtimeClassName"], "nvidia");
     assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "own"}, {"name": "agent"}]));
     assert_eq!(pod["spec"]["volumes"][0], json!({"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "8Gi"}}));
+}
+
+#[test]
+fn every_step_of_a_group_gets_its_network_and_only_the_first_is_told_so() {
+    let network = json!({
+        "transport": "IB",
+        "resources": {"rdma/ib": 1},
+        "annotations": {"k8s.v1.cni.cncf.io/networks": "sriov"},
+        "claims": [{"name": "nics", "resourceClaimTemplateName": "all-nics"}],
+        "env": {"A": "$(network)", "B": "network"},
+        "privileges": {"hostPaths": {"/usr/local/gib": "/home/gib"}, "capabilities": ["IPC_LOCK"], "runAsRoot": true},
+    });
+    let settings =
+        Settings { networks: vec![Network::parse(&format!("ib={network}")).unwrap()], ..Settings::default() };
+    let compare = json!({"repeats": 3, "candidate": {"env": [{"name": "B", "value": "own"}]}});
+    let spec = json!({"groups": {"size": 2}, "network": "ib", "compare": compare});
+    let pod = built_with(spec, &settings, Allocation { count: 8, ..Allocation::default() });
+    assert_eq!(pod["metadata"]["annotations"]["k8s.v1.cni.cncf.io/networks"], "sriov");
+    let spec = &pod["spec"];
+    assert_eq!([&spec["securityContext"]["runAsUser"], &spec["resourceClaims"]], [&json!(0), &network["claims"]]);
+    let [enrol, first, second] = [0, 1, 2].map(|index| &spec["initContainers"][index]);
+    let last = &spec["containers"][0];
+    let args = json!([&enrol["args"], &first["args"], &second["args"], &last["args"]]);
+    assert_eq!(args, json!([["enrol", "/gpu-assay"], ["step", "--first"], ["step"], ["step"]]));
+    assert!(enrol["resources"]["limits"].is_null() && enrol["securityContext"]["capabilities"]["add"].is_null());
+    for (step, b) in [(first, "network"), (second, "own"), (last, "own")] {
+        let values = |name| {
+            json!(Vec::from_iter(
+                step["env"].as_array().unwrap().iter().filter(|it| it["name"] == name).map(|it| &it["value"])
+            ))
+        };
+        assert_eq!([values("A"), values("B")], [json!(["$$(network)"]), json!([b])]);
+        assert_eq!(step["resources"]["limits"], json!({"nvidia.com/gpu": "8", "rdma/ib": "1"}));
+        assert_eq!(step["resources"]["claims"], json!([{"name": "nics"}]));
+        assert_eq!(step["securityContext"]["capabilities"]["add"], json!(["IPC_LOCK"]));
+        assert!(step["volumeMounts"].to_string().contains("/usr/local/gib"));
+    }
 }
 
 #[test]

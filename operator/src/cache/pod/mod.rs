@@ -6,11 +6,12 @@ mod tests;
 
 use std::{
     collections::{BTreeMap, HashSet},
+    net::IpAddr,
     sync::Arc,
 };
 
-use assay_crds::benchmark_run::Resources;
-use assay_report::{Label, Text};
+use assay_crds::{benchmark_run::Resources, names};
+use assay_report::{Label, Text, roster::Roster};
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{Container, Pod, PodStatus},
@@ -23,6 +24,8 @@ use state::{statuses, terminated};
 use super::Owner;
 use crate::runtime::{cache::View, read::Keep, watch::Quota};
 
+/// The container that makes the key of a group's member.
+pub const ENROL: &str = "enrol";
 const STEP_PREFIX: &str = "step-";
 /// More than a plan can have, so that a step that was added shows.
 const MAX_STEPS: usize = 33;
@@ -51,6 +54,17 @@ pub struct AgentPod {
     pub current_container: Option<String>,
     /// The exit code of the container that failed.
     pub exit_code: Option<i32>,
+    /// For a member of a group, once it has made its key.
+    pub enrolment: Option<Box<Enrolment>>,
+    /// When it was given its group's roster.
+    pub introduced_at: Option<Timestamp>,
+}
+
+/// What the other members of a group must know of a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Enrolment {
+    pub address: IpAddr,
+    pub key: String,
 }
 
 /// A step that exited with 0.
@@ -79,6 +93,7 @@ impl View for AgentPod {
     fn of(pod: Pod) -> Self {
         let name = pod.name_any();
         let owner = Owner::of(&pod);
+        let roster = pod.annotations().get(names::ROSTER_ANNOTATION).and_then(|json| serde_json::from_str(json).ok());
         let spec = pod.spec.unwrap_or_default();
         let status = pod.status.unwrap_or_default();
         let containers = spec.init_containers.iter().flatten().chain(&spec.containers);
@@ -104,6 +119,8 @@ impl View for AgentPod {
             finished_steps,
             current_container: current.map(|status| status.name.clone()),
             exit_code: current.and_then(terminated).map(|ended| ended.exit_code),
+            enrolment: enrolment(&status).map(Box::new),
+            introduced_at: roster.map(|Roster { at, .. }| at),
             node: spec.node_name,
             gone_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             uid: pod.metadata.uid.unwrap_or_default(),
@@ -129,6 +146,11 @@ impl AgentPod {
             && self.current_container.as_ref().is_some_and(|name| name.starts_with(STEP_PREFIX))
     }
 
+    /// Whether it has its key, and has come to its first step.
+    pub fn is_ready_to_meet(&self) -> bool {
+        self.enrolment.is_some() && (self.is_measuring() || !self.finished_steps.is_empty())
+    }
+
     /// Whether it is on a node, and may still be working there.
     pub fn occupies_its_node(&self) -> bool {
         self.node.is_some() && !self.has_stopped
@@ -143,6 +165,12 @@ fn finished(step: &Container, pod: &PodStatus) -> Option<FinishedStep> {
         image_id: cut(&status.image_id),
         termination_message: cut(ended.message.as_deref().unwrap_or_default().trim()),
     })
+}
+
+fn enrolment(pod: &PodStatus) -> Option<Enrolment> {
+    let ended = terminated(statuses(pod).find(|status| status.name == ENROL)?).filter(|ended| ended.exit_code == 0)?;
+    let key = cut::<128>(ended.message.as_deref()?.trim()).to_string();
+    Some(Enrolment { address: pod.pod_ip.as_ref()?.parse().ok()?, key })
 }
 
 /// `Text` keeps the room of what it was cut from.

@@ -1,7 +1,7 @@
 //! Where a pod stands, read once from Kubernetes' many ways of saying so.
 
 use assay_crds::outcome::{Outcome, Reason};
-use assay_report::Text;
+use assay_report::{Text, roster};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, PodCondition, PodSpec, PodStatus};
 use kube::api::ObjectMeta;
@@ -21,6 +21,8 @@ pub enum PodState {
     Succeeded,
     /// It will give no further report.
     Broken(Outcome),
+    /// A step has said that its group cannot go on, and which member is the cause.
+    BrokenUp(Outcome),
 }
 
 impl Default for PodState {
@@ -32,7 +34,11 @@ impl Default for PodState {
 /// The state of a pod whose steps have not all succeeded.
 pub fn unfinished(metadata: &ObjectMeta, spec: &PodSpec, status: &PodStatus) -> PodState {
     if let Some(fault) = ended(status, metadata.deletion_timestamp.is_some()) {
-        return PodState::Broken(fault);
+        let end = current(status).and_then(terminated).filter(|_| fault.reason == Reason::AgentFailed);
+        return match end.and_then(|end| roster::break_up(end.exit_code, end.message.as_deref()?)) {
+            Some(problem) => PodState::BrokenUp(self::fault(problem.cause.into(), &problem.message)),
+            None => PodState::Broken(fault),
+        };
     }
     if status.phase.as_deref() == Some("Failed") {
         return PodState::Broken(fault(Reason::PodLost, "the pod failed, and gave no cause."));

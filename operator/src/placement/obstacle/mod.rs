@@ -67,6 +67,15 @@ pub fn expected_gpus(spec: &BenchmarkRunSpec, gpus: &Gpus) -> Option<u16> {
     spec.gpus.expected.max(takes_all.then(|| gpus.installed(resource) / gpus.replicas()))
 }
 
+/// For a member of a group that would give other GPUs than the one that gives the `most`.
+pub fn unlike_its_group(spec: &BenchmarkRunSpec, own: Allocation, most: Allocation) -> Obstacle {
+    let message = format!(
+        "the node offers {} of {} ({:?}), and another member {} ({:?}). Check its device plugin, or set gpus.count.",
+        own.count, spec.gpus.resource, own.sharing, most.count, most.sharing
+    );
+    Obstacle { patience: DEVICE_PLUGIN_GRACE.min(spec.timeouts.queue.get()), ..at_once(Reason::TooFewGpus, message) }
+}
+
 fn at_once(reason: Reason, message: impl Into<String>) -> Obstacle {
     Obstacle { outcome: Outcome::no_verdict(reason, message.into()), patience: Duration::ZERO }
 }

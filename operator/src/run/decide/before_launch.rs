@@ -6,6 +6,7 @@ use assay_crds::{
     benchmark_report::Wait,
     outcome::{Outcome, Reason},
 };
+use assay_report::plan::Allocation;
 use jiff::Timestamp;
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
     attempt::{launch::Refusal, resources, retry},
     placement::obstacle::{self, Obstacle},
     run::{
-        observe::{Observed, Unit},
+        observe::{Member, Observed, Unit},
         state::{RefusedPod, State},
     },
     runtime::after,
@@ -31,8 +32,8 @@ const NAME_PAUSE: Duration = Duration::from_secs(1);
 const OVERDUE: Duration = Duration::from_secs(30);
 
 pub fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit) -> Next {
-    if unit.is_replaced() {
-        return Next::Close(replaced());
+    if let Some(member) = unit.replaced() {
+        return Next::Close(unit.because_of(member, replaced()));
     }
     let own = facts.state.unit(&unit.name);
     if let Some(next) = own.refused.as_deref().and_then(|refused| after_refusal(facts, unit, refused)) {
@@ -41,9 +42,9 @@ pub fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit) -> Next {
     if let Some(next) = backing_off(facts, unit) {
         return next;
     }
-    let plan = match obstacle::allocation(&facts.run.spec, facts.settings, unit.node.as_deref()) {
-        Err(obstacle) => return obstructed(facts, unit, obstacle),
-        Ok(allocation) => match plans.get(facts.run, allocation) {
+    let plan = match allocation(facts, unit) {
+        Err((member, obstacle)) => return obstructed(facts, unit, member, obstacle),
+        Ok(allocation) => match plans.get(facts, allocation) {
             Ok(plan) => plan,
             Err(invalid) => return Next::Close(invalid),
         },
@@ -58,10 +59,29 @@ pub fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit) -> Next {
     if let Some((until, why)) = quota_pause(facts) {
         return Next::wait(unit, Reason::Queued, why, Some(until), in_line);
     }
-    if unit.leftover.is_some() || !facts.arbiter.grants(&facts.rank, unit.members(), unit.report.is_some()) {
+    let has_leftovers = unit.members.iter().any(|member| member.leftover.is_some());
+    if has_leftovers || !facts.arbiter.grants(&facts.rank, &unit.node_names(), unit.report.is_some()) {
         return stand_in_line(facts, unit);
     }
     Next::Launch(plan)
+}
+
+/// The GPUs that each member would give, or the obstacle that is the first to end the wait.
+fn allocation<'a>(facts: &Facts<'_>, unit: &'a Unit) -> Result<Allocation, (&'a Member, Obstacle)> {
+    let mut offers = Vec::new();
+    let mut obstacles = Vec::new();
+    for member in &unit.members {
+        match obstacle::allocation(&facts.run.spec, facts.settings, member.node.as_deref()) {
+            Ok(allocation) => offers.push((member, allocation)),
+            Err(obstacle) => obstacles.push((member, obstacle)),
+        }
+    }
+    obstacles.into_iter().min_by_key(|(_, obstacle)| obstacle.patience).map_or(Ok(()), Err)?;
+    let most = offers.iter().map(|(_, offer)| *offer).max_by_key(|offer| offer.count).unwrap_or_default();
+    match offers.into_iter().find(|(_, offer)| *offer != most) {
+        Some((member, own)) => Err((member, obstacle::unlike_its_group(&facts.run.spec, own, most))),
+        None => Ok(most),
+    }
 }
 
 pub fn replaced() -> Outcome {
@@ -71,11 +91,16 @@ pub fn replaced() -> Outcome {
     )
 }
 
-/// A quota that the run's own pods fill only slows the run. One that has room for none of them is a fault.
+/// A quota that the run's own pods fill only slows the run. One that has room for none of them is a fault. The strays of
+/// groups do not count, since each refusal of a group makes new ones.
 pub fn has_pods(observed: &Observed, state: &State, now: Timestamp) -> bool {
     state.pod_left_at.is_some_and(|left| now < after(left, QUOTA_LAG))
         || observed.units.iter().any(|unit| unit.open_attempt().is_some())
-        || observed.strays.iter().any(|pod| pod.gone_by.is_none_or(|due| now < after(due, OVERDUE)))
+        || (has_strays(observed, now) && !observed.units.iter().any(Unit::is_group))
+}
+
+pub fn has_strays(observed: &Observed, now: Timestamp) -> bool {
+    observed.strays.iter().any(|pod| pod.gone_by.is_none_or(|due| now < after(due, OVERDUE)))
 }
 
 /// Nothing, where the launch is simply tried again.
@@ -112,12 +137,13 @@ fn backing_off(facts: &Facts<'_>, unit: &Unit) -> Option<Next> {
 }
 
 /// A node that comes back from a reboot is short of GPUs anew. One that flaps must still run out of time.
-fn obstructed(facts: &Facts<'_>, unit: &Unit, Obstacle { outcome, patience }: Obstacle) -> Next {
+fn obstructed(facts: &Facts<'_>, unit: &Unit, member: &Member, Obstacle { outcome, patience }: Obstacle) -> Next {
+    let outcome = unit.because_of(member, outcome);
     let own = clock(unit, outcome.reason, facts.now);
     let has_grace = patience != facts.run.spec.timeouts.queue.get();
     // It may have rebooted while no operator looked.
     let ready_since =
-        unit.node.as_ref().filter(|node| node.is_ready && has_grace).map(|node| node.readiness_since.min(facts.now));
+        member.node.as_ref().filter(|node| node.is_ready && has_grace).map(|node| node.readiness_since.min(facts.now));
     let give_up = after(own.since.0.max(ready_since.unwrap_or(own.since.0)), patience);
     if give_up <= facts.now {
         return Next::Close(outcome);
@@ -129,8 +155,11 @@ fn obstructed(facts: &Facts<'_>, unit: &Unit, Obstacle { outcome, patience }: Ob
 }
 
 fn quota_pause<'a>(facts: &Facts<'a>) -> Option<(Timestamp, &'a str)> {
-    let (at, message) = facts.state.over_quota.as_ref().filter(|_| facts.has_pods)?;
-    Some((after(*at, QUOTA_PAUSE), &**message)).filter(|(until, _)| facts.now < *until)
+    let is_of_groups = facts.run.spec.groups.is_some();
+    let (at, message) = facts.state.over_quota.as_ref().filter(|_| facts.has_pods || is_of_groups)?;
+    // The pods that were made before a group's refusal must leave first.
+    let since = if is_of_groups && facts.has_strays { facts.now } else { *at };
+    Some((after(since, QUOTA_PAUSE), &**message)).filter(|(until, _)| facts.now < *until)
 }
 
 fn stand_in_line(facts: &Facts<'_>, unit: &Unit) -> Next {
@@ -140,7 +169,9 @@ fn stand_in_line(facts: &Facts<'_>, unit: &Unit) -> Next {
     if facts.now < until {
         return Next::InLine { until, store: unless_stored(unit, vec![queued]) };
     }
-    let message =
-        format!("other runs had the node throughout timeouts.queue ({queue}). Run again when they have finished.");
+    let message = format!(
+        "other runs had {} throughout timeouts.queue ({queue}). Run again when they have finished.",
+        if unit.is_group() { "one of its nodes" } else { "the node" }
+    );
     Next::Close(Outcome::no_verdict(Reason::Unschedulable, message))
 }

@@ -117,7 +117,7 @@ fn record_verdict(facts: &Facts<'_>, unit: &Unit, standings: Option<&Standings>)
     if facts.state.unit(&unit.name).recorded >= Some(stage) {
         return None;
     }
-    let node = unit.node.as_ref()?;
+    let node = unit.node()?;
     let report = unit.report.as_ref()?;
     let plan = record::whole_node_plan(facts.run, report, node, unit.verdict.as_deref())?;
     let mut outcome = stored.clone();

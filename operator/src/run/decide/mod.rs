@@ -57,6 +57,7 @@ struct Facts<'a> {
     stop: Option<Outcome>,
     /// Some of the run's pods count against its namespace's quota, and will leave it.
     has_pods: bool,
+    has_strays: bool,
     /// No request of any unit is failing.
     can_write: bool,
     now: Timestamp,
@@ -84,6 +85,7 @@ pub fn decide(
         storage: Storage::of(units),
         stop: stop::of_run(run, settings, now).or_else(|| stop::early(units)),
         has_pods: before_launch::has_pods(observed, state, now),
+        has_strays: before_launch::has_strays(observed, now),
         can_write: state.units.values().all(|unit| unit.failure.as_ref().is_none_or(|failure| failure.has_recovered)),
         now,
     };
@@ -123,25 +125,30 @@ fn take_turns(run: &BenchmarkRun, units: &[Unit], wishes: impl Iterator<Item = N
 fn claims(units: &[Unit], next: &[Next], work: &Work) -> Claims {
     let mut claims = Claims::default();
     for (unit, next) in units.iter().zip(next) {
-        let is_pod_due = unit.pod.as_ref().map_or(!next.is_over(), |pod| !pod.has_stopped);
-        let open = unit.open_attempt().filter(|_| is_pod_due).and_then(|attempt| attempt.pod_uid.as_deref());
-        if let Some(uid) = open.or(unit.leftover.as_ref().map(|pod| pod.uid.as_str())) {
-            claims.held.extend(unit.members().iter().map(|node| (node.clone(), Some(uid.to_owned()))));
-        } else if unit.report.is_some() && matches!(next, Next::InLine { .. } | Next::Launch(_)) {
-            claims.wanted.extend(unit.members().iter().cloned());
+        let waits_in_line = unit.report.is_some() && matches!(next, Next::InLine { .. } | Next::Launch(_));
+        for (place, member) in unit.members.iter().enumerate() {
+            let is_pod_due = member.pod.as_ref().map_or(!next.is_over(), |pod| !pod.has_stopped);
+            let open = unit.open_attempt().filter(|_| is_pod_due).and_then(|attempt| attempt.pod_uids().nth(place));
+            if let Some(uid) = open.or(member.leftover.as_ref().map(|pod| pod.uid.as_str())) {
+                claims.held.insert(member.name.clone(), Some(uid.to_owned()));
+            } else if waits_in_line {
+                claims.wanted.insert(member.name.clone());
+            }
         }
     }
-    for task in work.tasks.iter().filter(|task| matches!(task.action, Action::Launch { .. })) {
-        claims.wanted.remove(&task.unit);
-        claims.held.insert(task.unit.clone(), None);
+    for node in work.tasks.iter().flat_map(|task| task.action.launches_on()) {
+        claims.wanted.remove(&node);
+        claims.held.insert(node, None);
     }
     claims
 }
 
 impl Plans {
-    fn get(&mut self, run: &BenchmarkRun, allocation: Allocation) -> Result<Arc<PodPlan>, Outcome> {
+    fn get(&mut self, facts: &Facts<'_>, allocation: Allocation) -> Result<Arc<PodPlan>, Outcome> {
         let invalid = |cause| Outcome::no_verdict(Reason::InvalidSpec, format!("{cause}."));
-        let resolve = || plan::resolve(&run.spec, allocation).map(Arc::new).map_err(invalid);
+        let spec = &facts.run.spec;
+        let on = |network| plan::resolve(spec, network, allocation);
+        let resolve = || facts.settings.network_of(spec).and_then(on).map(Arc::new).map_err(invalid);
         self.0.entry((allocation.count, allocation.sharing)).or_insert_with(resolve).clone()
     }
 }

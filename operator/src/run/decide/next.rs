@@ -7,7 +7,7 @@ use assay_crds::{
     conditions::time,
     outcome::{Outcome, Reason},
 };
-use assay_report::Text;
+use assay_report::{Text, roster::Roster};
 use jiff::Timestamp;
 
 use super::{Facts, Plans, after_launch, before_launch};
@@ -43,12 +43,14 @@ pub enum Next {
     Reject(Outcome),
     /// Take back a pod that was never on its node, which costs none. The next asks for at most these cores.
     Withdraw(Option<u16>),
-    /// Ask the API server for a pod that the cache does not show.
-    FindPod,
+    /// Ask the API server for the pods of the members at these places, which the cache does not show.
+    FindPods(Vec<usize>),
+    /// Tell each pod of a group of the others.
+    Introduce(Roster),
     /// Look at the steps that have finished, and store them if they fail the node, in case the pod is lost later.
     Inspect(Arc<PodPlan>),
-    /// End the open attempt with what its pod reported, and with the fault that cut it short, if any.
-    Collect(Arc<PodPlan>, Option<Outcome>),
+    /// End the open attempt with what its pods reported. If it was cut short: the fault, and the place of its member.
+    Collect(Arc<PodPlan>, Option<(Outcome, usize)>),
     /// End the open attempt, and read nothing from its pod.
     Abandon(Outcome),
     /// Give it this outcome; it has no open attempt.

@@ -40,7 +40,7 @@ pub fn early(units: &[Unit]) -> Option<Outcome> {
     let first = ends.first()?;
     let of_the_cluster = matches!(first.reason, ImageUnavailable | PodRejected | PodAltered | StartFailed);
     let all_alike = ends.iter().all(|outcome| outcome.reason == first.reason);
-    let mut pods = units.iter().filter_map(|unit| unit.pod.as_ref());
+    let mut pods = units.iter().flat_map(Unit::pods);
     let any_works = pods.any(|pod| !pod.finished_steps.is_empty() || pod.is_measuring());
     (of_the_cluster && all_alike && ends.len() >= EARLY_STOP_NODES && !any_works).then(|| {
         let message =

@@ -20,7 +20,7 @@ fn in_short(next: &Next) -> String {
     match next {
         Next::Wait { reason, until: Some(until), .. } => format!("{reason} until {}", until.as_second()),
         Next::Wait { reason, .. } => reason.to_string(),
-        Next::Collect(_, Some(end)) | Next::Close(end) => format!("{} {}", end.verdict, end.reason),
+        Next::Collect(_, Some((end, _))) | Next::Close(end) => format!("{} {}", end.verdict, end.reason),
         Next::Abandon(end) => format!("Abandon {}", end.reason),
         Next::Unrecorded(end) => format!("Unrecorded {}", end.reason),
         Next::Withdraw(cores) => format!("Withdraw {cores:?}"),
@@ -43,7 +43,7 @@ fn over_time_on<const N: usize>(
     let spec = json!({"gpus": {"expected": 8}, "timeouts": {"queue": "10m", "perNode": "10m"}});
     let state = State { units: [("n".to_owned(), state)].into(), ..State::default() };
     moments.map(|(second, node)| {
-        unit.node = node;
+        unit.members[0].node = node;
         let decision = decided(&spec, std::slice::from_ref(&unit), &state, second);
         if let Some(Task { action: Action::Wait(record), .. }) = decision.work.tasks.first() {
             unit.report = Some(report("n", json!(record)));
@@ -53,7 +53,7 @@ fn over_time_on<const N: usize>(
 }
 
 fn over_time<const N: usize>(unit: &Unit, state: UnitState, seconds: [i64; N]) -> [String; N] {
-    over_time_on(unit.clone(), state, seconds.map(|second| (second, unit.node.clone())))
+    over_time_on(unit.clone(), state, seconds.map(|second| (second, unit.node().cloned())))
 }
 
 fn with_pod(state: PodState) -> Unit {
@@ -67,11 +67,13 @@ fn with_pod(state: PodState) -> Unit {
         ..AgentPod::default()
     };
     let attempt = json!({"pod": "p", "podUid": "u", "gpus": 8, "cores": 8, "startedAt": at(0)});
-    Unit { pod: Some(Arc::new(pod)), ..Unit::with("n", json!({"nodeUid": "n", "attempts": [attempt]})) }
+    let mut unit = Unit::with("n", json!({"nodeUid": "n", "attempts": [attempt]}));
+    unit.members[0].pod = Some(Arc::new(pod));
+    unit
 }
 
 fn changed(mut unit: Unit, change: impl FnOnce(&mut AgentPod)) -> Unit {
-    change(Arc::make_mut(unit.pod.as_mut().unwrap()));
+    change(Arc::make_mut(unit.members[0].pod.as_mut().unwrap()));
     unit
 }
 
@@ -103,7 +105,7 @@ fn a_quota_that_still_counts_a_pod_that_has_left_is_waited_for() {
         };
         let spec = run(json!({})).spec;
         let mut state = State::default();
-        let ended = Applied::Ended { record: Box::default(), deleted: Some("u".into()), most_cores: None };
+        let ended = Applied::Ended { record: Box::default(), deleted: vec!["u".into()], most_cores: None };
         state.note(&spec, "other".into(), ended, at(0));
         state.note(&spec, "n".into(), Applied::Refused(Box::new(refused)), at(second));
         in_short(&decided(&json!({}), &[unit], &state, second).next[0])
@@ -165,21 +167,23 @@ fn a_lost_node_or_pod_ends_the_attempt() {
         ["Measuring until 130", "NoVerdict NodeNotReady", "Abandon NodeNotFound"]
     );
 
-    let unseen = Unit { pod: None, ..placed };
-    assert_eq!(over_time(&unseen, new(), [4, 5]), ["Starting until 5", "FindPod"]);
-    let lookup = Some(Box::new(crate::run::state::Lookup { uid: "u".into(), found: None, at: at(5) }));
-    assert_eq!(over_time(&unseen, UnitState { lookup, ..new() }, [5]), ["Abandon PodLost"]);
+    let mut unseen = placed;
+    unseen.members[0].pod = None;
+    assert_eq!(over_time(&unseen, new(), [4, 5]), ["Starting until 5", "FindPods"]);
+    let lookups = vec![crate::run::state::Lookup { uid: "u".into(), found: None, at: at(5) }];
+    assert_eq!(over_time(&unseen, UnitState { lookups, ..new() }, [5]), ["Abandon PodLost"]);
 }
 
 #[test]
 fn a_finished_pod_counts_only_from_the_node_that_was_asked_for_and_with_every_step() {
     let finished = with_pod(PodState::Succeeded);
-    let namesake = node("n", |node| node["metadata"]["uid"] = json!("another"));
+    let mut namesake = finished.clone();
+    namesake.members[0].node = Some(node("n", |node| node["metadata"]["uid"] = json!("another")));
     let units = [
         finished.clone(),
         changed(finished.clone(), |pod| pod.node = Some("other".into())),
         changed(finished.clone(), |pod| pod.step_count = 0),
-        Unit { node: Some(namesake), ..finished },
+        namesake,
     ];
     let decided = units.map(|unit| over_time(&unit, new(), [1]).concat());
     assert_eq!(decided, ["Collect", "Abandon PodAltered", "Abandon PodAltered", "Abandon NodeNotFound"]);

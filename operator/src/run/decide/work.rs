@@ -6,6 +6,7 @@ use assay_crds::{
     benchmark_report::{NodeRecord, Wait},
     outcome::{Outcome, Reason},
 };
+use assay_report::roster::Roster;
 use assay_verdict::Standing;
 use kube::ResourceExt;
 
@@ -18,7 +19,7 @@ use crate::{
         observe::{Observed, Unit},
         report::{
             self,
-            collection::{Collection, Purpose},
+            collection::{Collection, Purpose, Reading},
             conclude,
             size::Room,
         },
@@ -54,19 +55,20 @@ pub struct Task {
 }
 
 pub enum Action {
-    /// Create the pod, and store `record` with the attempt and the pod's UID.
+    /// Create the pods, and store `record` with the attempt and their UIDs.
     Launch {
         launch: Launch,
         record: NodeRecord,
         beside_own_pods: bool,
     },
-    FindPod(PodId),
+    FindPods(Vec<PodId>),
+    Introduce(Vec<PodId>, Roster),
     /// Store a record that has only new clocks, if anything.
     Wait(NodeRecord),
-    /// Store a record whose attempt was ended or taken back, or that has its outcome. Then delete the pod.
+    /// Store a record whose attempt was ended or taken back, or that has its outcome. Then delete the pods.
     End {
         record: NodeRecord,
-        pod: Option<PodId>,
+        pods: Vec<PodId>,
         most_cores: Option<u16>,
     },
     Collect(Box<Collection>),
@@ -86,6 +88,14 @@ impl Work {
     }
 }
 
+impl Action {
+    /// The nodes on which it makes pods.
+    pub fn launches_on(&self) -> Vec<String> {
+        let Self::Launch { launch, .. } = self else { return Vec::new() };
+        launch.nodes.iter().map(|node| node.name.clone()).collect()
+    }
+}
+
 impl Task {
     pub(super) fn new(unit: &Unit, action: Action) -> Self {
         Self { unit: unit.name.clone(), report: unit.report.clone(), action }
@@ -100,7 +110,7 @@ pub fn undeleted<'a>(pods: impl IntoIterator<Item = &'a Arc<AgentPod>>, state: &
 pub(super) fn of_units(facts: &Facts<'_>, observed: &Observed, next: &[Next]) -> Work {
     let units = || observed.units.iter().zip(next);
     let unwanted =
-        units().filter(|(unit, next)| must_go_now(facts, unit, next)).filter_map(|(unit, _)| open_pod(facts, unit));
+        units().filter(|(unit, next)| must_go_now(facts, unit, next)).flat_map(|(unit, _)| open_pods(facts, unit));
     let namesakes = units().filter_map(|(unit, _)| facts.state.unit(&unit.name).refused.as_ref()?.other.as_ref());
     let strays = undeleted(observed.strays.iter().chain(namesakes), facts.state);
 
@@ -109,7 +119,10 @@ pub(super) fn of_units(facts: &Facts<'_>, observed: &Observed, next: &[Next]) ->
         tasks.filter_map(|(unit, next)| Some(Task::new(unit, action(facts, unit, next)?))).take(BATCH)
     };
     let with_pods = batch(|unit, _| unit.open_attempt().is_some());
-    let launches = batch(|_, next| matches!(next, Next::Launch(_)));
+    // Groups that start side by side under a quota could each get some of their pods, and none get all.
+    let size = facts.run.spec.groups.as_ref().map_or(1, |groups| usize::from(groups.size));
+    let most_launches = if size > 1 && facts.state.over_quota.is_some() { 1 } else { BATCH / size };
+    let launches = batch(|_, next| matches!(next, Next::Launch(_))).take(most_launches);
     let rest = batch(|unit, next| unit.open_attempt().is_none() && !matches!(next, Next::Launch(_)));
     // A run that stops frees its GPUs before it accounts for the nodes that it never reached.
     let most = if facts.stop.is_some() { BATCH } else { usize::MAX };
@@ -122,22 +135,26 @@ pub(super) fn of_units(facts: &Facts<'_>, observed: &Observed, next: &[Next]) ->
 
 /// A pod otherwise stays until its result is stored. It need not wait for a write that is of no use to it, or failing.
 fn must_go_now(facts: &Facts<'_>, unit: &Unit, next: &Next) -> bool {
-    let holds_gpus = unit.pod.as_ref().is_none_or(|pod| !pod.has_stopped);
+    let holds_gpus = unit.members.iter().any(|member| member.pod.as_ref().is_none_or(|pod| !pod.has_stopped));
     let is_failing = facts.state.unit(&unit.name).failure.is_some();
     matches!(next, Next::Unrecorded(_))
         || (facts.stop.is_some() && holds_gpus && (is_failing || matches!(next, Next::Abandon(_))))
 }
 
 /// By what was recorded, since the cache may not show it yet.
-fn open_pod(facts: &Facts<'_>, unit: &Unit) -> Option<PodId> {
+fn open_pods(facts: &Facts<'_>, unit: &Unit) -> Vec<PodId> {
+    let pods = (0..unit.members.len()).filter_map(|place| recorded_pod(unit, place));
+    pods.filter(|pod| !facts.state.deleted.contains(&pod.uid)).collect()
+}
+
+fn recorded_pod(unit: &Unit, place: usize) -> Option<PodId> {
     let attempt = unit.open_attempt()?;
-    let uid = attempt.pod_uid.as_deref().filter(|uid| !facts.state.deleted.contains(*uid))?;
-    Some(PodId { name: attempt.pod.to_string(), uid: uid.to_owned() })
+    Some(PodId { name: attempt.pod_name(place), uid: attempt.pod_uids().nth(place)?.to_owned() })
 }
 
 fn action(facts: &Facts<'_>, unit: &Unit, next: &Next) -> Option<Action> {
     let record = || unit.record(facts.run);
-    let end = |record| Action::End { record, pod: None, most_cores: None };
+    let end = |record| Action::End { record, pods: Vec::new(), most_cores: None };
     Some(match next {
         Next::Done | Next::Unrecorded(_) => return None,
         Next::Wait { store, .. } | Next::InLine { store, .. } => {
@@ -149,17 +166,21 @@ fn action(facts: &Facts<'_>, unit: &Unit, next: &Next) -> Option<Action> {
             end(conclude::reject(&facts.run.spec, record(), attempt, refusal.clone(), facts.now))
         }
         Next::Withdraw(most_cores) => {
-            Action::End { record: withdrawn(facts, unit), pod: open_pod(facts, unit), most_cores: *most_cores }
+            Action::End { record: withdrawn(facts, unit), pods: open_pods(facts, unit), most_cores: *most_cores }
         }
-        Next::FindPod => {
+        Next::FindPods(places) => {
             let attempt = unit.open_attempt()?;
-            Action::FindPod(PodId {
-                name: attempt.pod.to_string(),
-                uid: attempt.pod_uid.as_deref().unwrap_or_default().to_owned(),
-            })
+            let uid = |place: usize| attempt.pod_uids().nth(place).unwrap_or_default().to_owned();
+            Action::FindPods(
+                places.iter().map(|place| PodId { name: attempt.pod_name(*place), uid: uid(*place) }).collect(),
+            )
         }
-        Next::Inspect(plan) => collect(facts, unit, Some(plan), Purpose::Inspect),
-        Next::Collect(plan, fault) => collect(facts, unit, Some(plan), purpose(facts, unit, fault.clone())),
+        Next::Introduce(roster) => Action::Introduce(open_pods(facts, unit), roster.clone()),
+        Next::Inspect(plan) => collect(facts, unit, Some((plan, 0)), Purpose::Inspect),
+        Next::Collect(plan, None) => collect(facts, unit, Some((plan, 0)), finish(facts, unit)),
+        Next::Collect(plan, Some((fault, place))) => {
+            collect(facts, unit, Some((plan, *place)), Purpose::CutShort(fault.clone()))
+        }
         Next::Abandon(fault) => collect(facts, unit, None, Purpose::CutShort(fault.clone())),
         Next::Close(outcome) => end(conclude::close(record(), outcome.clone(), facts.now)),
     })
@@ -170,9 +191,12 @@ fn launch(facts: &Facts<'_>, unit: &Unit, plan: &Arc<PodPlan>) -> Option<Action>
     let report = report::name(&run.name_any(), &run.uid().unwrap_or_default(), &unit.name);
     let pod = pod::name(&report, unit.attempts().len() + 1);
     let most_cores = facts.state.unit(&unit.name).most_cores;
-    let launch = Launch::new(&run.spec, unit.node.clone()?, Arc::clone(plan), &pod, most_cores, facts.now);
+    let nodes = unit.members.iter().map(|member| member.node.clone()).collect::<Option<_>>()?;
+    let launch = Launch::new(&run.spec, nodes, Arc::clone(plan), &pod, most_cores, facts.now);
     let record = NodeRecord { waits: unit.wait(Reason::Queued).cloned().into_iter().collect(), ..unit.record(run) };
-    Some(Action::Launch { launch, record, beside_own_pods: facts.has_pods })
+    // Until a quota has refused one, groups are launched side by side.
+    let beside_own_pods = facts.has_pods || (unit.is_group() && facts.state.over_quota.is_none());
+    Some(Action::Launch { launch, record, beside_own_pods })
 }
 
 /// The unit keeps its turn, and the time that it has waited.
@@ -184,18 +208,19 @@ fn withdrawn(facts: &Facts<'_>, unit: &Unit) -> NodeRecord {
     NodeRecord { waits: vec![queued], ..record }
 }
 
-fn purpose(facts: &Facts<'_>, unit: &Unit, fault: Option<Outcome>) -> Purpose {
+fn finish(facts: &Facts<'_>, unit: &Unit) -> Purpose {
     let unreadable = facts.state.unit(&unit.name).unreadable;
     let is_patient = unreadable.is_none_or(|(first, _)| facts.now < after(first, LOG_PATIENCE))
-        && unit.pod.as_ref().is_some_and(|pod| pod.gone_by.is_none());
-    fault.map_or(Purpose::Finish { is_patient }, Purpose::CutShort)
+        && unit.pods().all(|pod| pod.gone_by.is_none());
+    Purpose::Finish { is_patient }
 }
 
-/// With no plan, nothing is read from the pod.
-fn collect(facts: &Facts<'_>, unit: &Unit, plan: Option<&Arc<PodPlan>>, purpose: Purpose) -> Action {
+/// With no plan, nothing is read from the pods. Beside it is the place of the member that a fault comes from.
+fn collect(facts: &Facts<'_>, unit: &Unit, plan: Option<(&Arc<PodPlan>, usize)>, purpose: Purpose) -> Action {
+    let pods = unit.members.iter().filter_map(|member| Some((member.name.clone(), member.pod.clone()?)));
     Action::Collect(Box::new(Collection {
-        read: unit.pod.clone().zip(plan.cloned()),
-        delete: open_pod(facts, unit).filter(|_| plan.is_some() || facts.stop.is_none()),
+        read: plan.map(|(plan, at_fault)| Reading { pods: pods.collect(), plan: Arc::clone(plan), at_fault }),
+        delete: if plan.is_some() || facts.stop.is_none() { open_pods(facts, unit) } else { Vec::new() },
         purpose,
         record: unit.record(facts.run),
         sources: unit.sources.clone(),

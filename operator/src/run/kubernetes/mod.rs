@@ -9,15 +9,19 @@ use assay_crds::{
     BenchmarkRun,
     benchmark_report::NodeRecord,
     benchmark_run::{Phase, RunStatus},
+    names,
     outcome::{Calibration, Verdict},
 };
+use assay_report::roster::Roster;
 use jiff::Timestamp;
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, Preconditions},
+    api::{DeleteParams, Patch, Preconditions},
     runtime::reflector::ObjectRef,
 };
+
+use serde_json::json;
 
 use super::{
     cluster::Cluster,
@@ -57,7 +61,15 @@ impl Kubernetes<'_> {
         let message = &*status.message;
         tracing::info!(phase = ?status.phase, verdict = status.verdict.map(|verdict| verdict.to_string()), "{message}");
         match status.verdict {
-            None => events.normal(self.run, "Started", &format!("Target nodes: {}", status.counts.total)).await,
+            None => {
+                events
+                    .normal(
+                        self.run,
+                        "Started",
+                        &format!("Target {}: {}", self.run.spec.targets_are(), status.counts.total),
+                    )
+                    .await
+            }
             Some(Verdict::Pass) => events.normal(self.run, "Passed", message).await,
             Some(Verdict::Fail) => events.warning(self.run, "Failed", message).await,
             Some(Verdict::NoVerdict) => events.warning(self.run, "NoVerdict", message).await,
@@ -137,9 +149,19 @@ impl Cluster for Kubernetes<'_> {
         candidates::gather(&self.context.operator.client, &self.context.caches, self.run, &[]).await
     }
 
-    async fn create_pod(&self, launch: &Launch) -> Result<String, Error> {
-        let pod = pod::build(self.run, &self.context.settings, launch)?;
+    async fn create_pod(&self, launch: &Launch, place: usize) -> Result<String, Error> {
+        let pod = pod::build(self.run, &self.context.settings, launch, place)?;
         Ok(self.api::<Pod>().create(&write::create_params(), &pod).await?.uid().unwrap_or_default())
+    }
+
+    async fn introduce(&self, name: &str, uid: &str, roster: &Roster) -> Result<(), Error> {
+        // A UID cannot change, so another pod of this name refuses the patch.
+        let patch = json!({"metadata": {"uid": uid, "annotations": {names::ROSTER_ANNOTATION: serde_json::to_string(roster)?}}});
+        match self.api::<Pod>().patch_metadata(name, &write::params(), &Patch::Merge(patch)).await.map_err(Error::from)
+        {
+            Err(error) if error.code() != Some(404) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     async fn find_pod(&self, name: &str) -> Result<Option<AgentPod>, Error> {

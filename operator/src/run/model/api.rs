@@ -3,16 +3,12 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc, time::Duration};
 
 use assay_crds::{BenchmarkRun, benchmark_report::NodeRecord, benchmark_run::RunStatus, outcome::Calibration};
+use assay_report::roster::Roster;
 use jiff::Timestamp;
 use kube::core::Status;
 use serde_json::json;
 
-use super::{
-    history::Fate,
-    invariants,
-    pods::{self, Pod},
-    world::World,
-};
+use super::{history::Fate, invariants, pods::Pod, world::World};
 use crate::{
     attempt::{collect::Log, launch::Launch},
     cache::{AgentPod, NodeView, ReportView, RunView},
@@ -122,17 +118,31 @@ impl Cluster for Api<'_> {
         Ok(Candidates { nodes, ..Candidates::default() })
     }
 
-    async fn create_pod(&self, launch: &Launch) -> Result<String, Error> {
+    async fn create_pod(&self, launch: &Launch, place: usize) -> Result<String, Error> {
         self.request(|world| {
             let uid = world.serial();
             let run = &mut world.runs[self.index];
-            invariants::before_launch(run, self.run, &launch.node.name);
-            if run.pods.contains_key(&*launch.attempt.pod) {
+            invariants::before_launch(run, self.run, &launch.nodes[0].name);
+            let name = launch.attempt.pod_name(place);
+            if run.pods.contains_key(&name) {
                 return Err(answer(409));
             }
-            run.pods
-                .insert(launch.attempt.pod.to_string(), Pod::new(&launch.attempt.pod, uid.clone(), &launch.node.name));
+            run.pods.insert(name.clone(), Pod::new(&name, uid.clone(), &launch.nodes[place].name, launch.nodes.len()));
             Ok(uid)
+        })
+    }
+
+    async fn introduce(&self, name: &str, uid: &str, roster: &Roster) -> Result<(), Error> {
+        self.request(|world| {
+            let run = &mut world.runs[self.index];
+            invariants::of_a_roster(run, uid, roster);
+            let Some(pod) = run.pods.get_mut(name) else { return Ok(()) };
+            if pod.view.uid != uid {
+                return Err(answer(422));
+            }
+            pod.change().introduced_at = Some(roster.at);
+            pod.roster = Some(roster.clone());
+            Ok(())
         })
     }
 
@@ -158,11 +168,10 @@ impl Cluster for Api<'_> {
     /// By name, as the API server serves logs, so they may be those of a copy.
     async fn read_steps(&self, pod: &AgentPod) -> Vec<Log> {
         let read = |step| {
-            let is_fast = self
-                .request(|world| Ok(world.runs[self.index].pods.get(&pod.name).ok_or_else(|| answer(404))?.is_fast));
-            is_fast
-                .map(|is_fast| pods::sealed(step, is_fast).log_line.clone().into_bytes())
-                .map_err(|error| error.to_string())
+            let sealed = self.request(|world| {
+                Ok(world.runs[self.index].pods.get(&pod.name).ok_or_else(|| answer(404))?.sealed(step))
+            });
+            sealed.map(|sealed| sealed.log_line.clone().into_bytes()).map_err(|error| error.to_string())
         };
         (0..pod.finished_steps.len()).map(read).collect()
     }

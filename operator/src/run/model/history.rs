@@ -10,7 +10,8 @@ pub struct History {
 
 #[derive(Clone, Debug)]
 pub struct Setup {
-    /// Whether each node is healthy. A slow one passes its first step and misses the budget of its second.
+    /// Whether each node is healthy. A slow one passes its first step and misses the budget of its second,
+    /// or as a member of a group gets wrong values there.
     pub nodes: Vec<bool>,
     /// Each takes every node.
     pub runs: Vec<RunSetup>,
@@ -22,6 +23,8 @@ pub struct RunSetup {
     pub max_concurrent: &'static str,
     pub retries: u8,
     pub has_deadline: bool,
+    /// How many nodes make a target. Past 1 they are groups.
+    pub size: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +42,8 @@ pub enum Event {
     PodWorks(usize),
     PodVanishes(usize),
     PodIsEvicted(usize),
+    /// It works no further, and stays until it is deleted.
+    PodHangs(usize),
     PodLandsElsewhere(usize),
     PodLosesItsLastStep(usize),
     /// A copy with passing reports takes its place, or stands beside it.
@@ -69,16 +74,19 @@ pub enum Fate {
 
 pub fn any() -> impl Strategy<Value = History> {
     let shares = || select(&["100%", "30%"][..]);
-    let run = (shares(), shares(), 0..2_u8, prop::bool::weighted(0.3));
-    let run = run.prop_map(|(min_coverage, max_concurrent, retries, has_deadline)| RunSetup {
+    let run = (shares(), shares(), 0..2_u8, prop::bool::weighted(0.3), select(&[1, 1, 2, 2, 3][..]));
+    let run = run.prop_map(|(min_coverage, max_concurrent, retries, has_deadline, size)| RunSetup {
         min_coverage,
         max_concurrent,
         retries,
         has_deadline,
+        size,
     });
-    let setup =
-        (vec(prop::bool::weighted(0.75), 1..=3), vec(run, 1..=2)).prop_map(|(nodes, runs)| Setup { nodes, runs });
-    (setup, vec(event(), 0..40)).prop_map(|(setup, events)| History { setup, events })
+    let setup = (vec(prop::bool::weighted(0.75), 1..=4), vec(run, 1..=2)).prop_map(|(nodes, runs)| {
+        let runs = runs.into_iter().map(|run| RunSetup { size: run.size.min(nodes.len()), ..run }).collect();
+        Setup { nodes, runs }
+    });
+    (setup, vec(event(), 0..48)).prop_map(|(setup, events)| History { setup, events })
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -95,6 +103,7 @@ fn event() -> impl Strategy<Value = Event> {
         4 => index().prop_map(PodWorks),
         1 => index().prop_map(PodVanishes),
         1 => index().prop_map(PodIsEvicted),
+        1 => index().prop_map(PodHangs),
         2 => index().prop_map(PodLandsElsewhere),
         1 => index().prop_map(PodLosesItsLastStep),
         1 => (index(), prop::bool::ANY).prop_map(|(pod, replaces)| PodIsCopied { pod, replaces }),

@@ -9,6 +9,8 @@ use assay_crds::{
     outcome::Verdict,
 };
 
+use assay_report::roster::Roster;
+
 use super::{
     pods::STEPS,
     world::{Run, World},
@@ -40,11 +42,34 @@ pub fn of_a_write(run: &Run, record: &NodeRecord) {
     }
     let Some(verdict) = verdict(record).filter(|verdict| *verdict != Verdict::NoVerdict) else { return };
     let evidence = record.evidence.as_ref().expect("a verdict with no evidence");
-    let pod = &run.all_pods[&*evidence.pod_uid];
-    let asked_for = (record.node.to_string(), record.node_uid.as_deref().unwrap().to_owned());
-    assert!(pod.is_genuine && pod.ran_on == Some(asked_for), "another node's evidence: {pod:#?} {record:#?}");
-    assert_eq!(evidence.steps.len(), STEPS);
-    assert_eq!(pod.is_fast, verdict == Verdict::Pass);
+    let attempt = record.attempts.iter().find(|attempt| attempt.pod_uid.as_ref() == Some(&evidence.pod_uid)).unwrap();
+    let pods: Vec<_> = attempt.pod_uids().map(|uid| &run.all_pods[uid]).collect();
+    let uids = [&record.node_uid].into_iter().chain(record.other_nodes.iter().map(|other| &other.uid));
+    for ((pod, node), uid) in pods.iter().zip(record.nodes()).zip(uids) {
+        let asked_for = (node.to_owned(), uid.as_deref().unwrap().to_owned());
+        assert!(pod.is_genuine && pod.ran_on == Some(asked_for), "another node's evidence: {pod:#?} {record:#?}");
+        assert!(
+            verdict == Verdict::Fail || pod.view.finished_steps.len() == STEPS,
+            "a member did not finish: {pod:#?}"
+        );
+    }
+    assert_eq!([pods.len(), evidence.steps.len()], [run.size(), STEPS]);
+    assert_eq!(pods.iter().all(|pod| pod.is_healthy), verdict == Verdict::Pass);
+}
+
+/// A pod is told of the pods of its own attempt, each on its own node, and of no others.
+pub fn of_a_roster(run: &Run, uid: &str, roster: &Roster) {
+    let keys: Vec<&str> = roster.members.iter().map(|member| member.key.as_str()).collect();
+    let mut attempts = run.all_reports.values().flat_map(|record| &record.attempts);
+    let is_recorded = attempts.any(|attempt| attempt.pod_uids().eq(keys.iter().copied()));
+    assert!(is_recorded && keys.contains(&uid) && keys.len() == run.size());
+    for member in &roster.members {
+        let pod = &run.all_pods[&member.key];
+        assert!(
+            pod.is_genuine && pod.view.node.as_deref() == Some(&*member.node),
+            "a stranger is introduced: {pod:#?}"
+        );
+    }
 }
 
 /// The targets never change, each ends with one result, and a finished run's status is final.
@@ -56,7 +81,9 @@ pub fn of_a_status(run: &Run, nodes: usize, status: &RunStatus) {
     }
     let Counts { total, passed, failed, no_verdict, measuring, waiting, .. } = status.counts;
     let never_started = phase(&run.object) == Phase::Pending && run.object.spec.cancel;
-    assert_eq!(total as usize, if never_started { 0 } else { nodes });
+    let accounted_for = total as usize * run.size() + status.counts.left_over as usize;
+    assert_eq!(accounted_for, if never_started { 0 } else { nodes });
+    let targets = nodes / run.size();
     assert_eq!(passed + failed + no_verdict + measuring + waiting, total);
     if status.phase != Phase::Finished {
         return;
@@ -68,10 +95,10 @@ pub fn of_a_status(run: &Run, nodes: usize, status: &RunStatus) {
     }
     if status.verdict == Some(Verdict::Pass) {
         let stored = |wanted| run.all_reports.values().filter(|record| verdict(record) == Some(wanted)).count();
-        assert!(stored(Verdict::Pass) >= run.object.spec.nodes.min_coverage.of(nodes), "too few passed: {status:#?}");
+        assert!(stored(Verdict::Pass) >= run.object.spec.nodes.min_coverage.of(targets), "too few passed: {status:#?}");
         assert_eq!(
             stored(Verdict::Pass) + stored(Verdict::NoVerdict),
-            nodes,
+            targets,
             "a target failed, or has no result: {status:#?}"
         );
     }
@@ -81,12 +108,12 @@ pub fn of_a_status(run: &Run, nodes: usize, status: &RunStatus) {
 pub fn at_any_time(world: &World) {
     let mut measured = BTreeSet::new();
     for run in world.runs.iter().filter(|run| phase(&run.object) == Phase::Running && !world.has_lost_requests) {
-        let is_open = |target: &str, uid: &str| {
-            let attempt = run.reports.get(target).and_then(|(record, _)| record.attempts.last());
-            attempt.is_some_and(|attempt| attempt.end.is_none() && attempt.pod_uid.as_deref() == Some(uid))
+        let is_open = |uid: &str| {
+            let mut attempts = run.reports.values().filter_map(|(record, _)| record.attempts.last());
+            attempts.any(|attempt| attempt.end.is_none() && attempt.pod_uids().any(|own| own == uid))
         };
         let working = run.pods.values().filter(|pod| !pod.view.has_stopped && pod.view.gone_by.is_none());
-        for pod in working.filter(|pod| is_open(&pod.target, &pod.view.uid)) {
+        for pod in working.filter(|pod| is_open(&pod.view.uid)) {
             assert!(measured.insert(&pod.target), "two runs have a pod for {}", pod.target);
         }
     }

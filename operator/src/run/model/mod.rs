@@ -27,8 +27,8 @@ fn no_history_loses_a_target_passes_without_evidence_changes_a_result_or_leaves_
 
     // Otherwise the histories would be too tame to show anything.
     use Reason::*;
-    let ends = [PassedOnFallback, BudgetMissed, Cancelled, RunTimedOut, NotRecorded, ReportMissing];
-    let faults = [NodeNotFound, PodAltered, PodLost, PodRejected, Unschedulable];
+    let ends = [PassedOnFallback, BudgetMissed, WrongResult, Cancelled, RunTimedOut, NotRecorded, ReportMissing];
+    let faults = [NodeNotFound, PodAltered, PodLost, PodRejected, PodTimedOut, MemberLost, Unschedulable];
     let missed = Vec::from_iter(ends.into_iter().chain(faults).filter(|reason| !reached.contains(reason)));
     assert!(missed.is_empty(), "no history reached {missed:?}");
 }

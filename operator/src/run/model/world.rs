@@ -58,6 +58,14 @@ pub struct Run {
     pub all_reports: BTreeMap<String, NodeRecord>,
 }
 
+/// What a pod does next.
+enum Move {
+    Bind,
+    FinishStep,
+    GiveUp,
+    Leave,
+}
+
 impl World {
     pub fn new(setup: &Setup) -> Self {
         let mut world = Self::default();
@@ -103,6 +111,7 @@ impl World {
             Event::PodWorks(pod)
             | Event::PodVanishes(pod)
             | Event::PodIsEvicted(pod)
+            | Event::PodHangs(pod)
             | Event::PodLandsElsewhere(pod)
             | Event::PodLosesItsLastStep(pod)
             | Event::PodIsCopied { pod, .. } => self.befall(pod, event),
@@ -116,8 +125,7 @@ impl World {
             self.runs.iter_mut().for_each(Run::show_all);
             let now = self.now;
             let due = self.runs.iter().position(|run| run.due.is_some_and(|due| due <= now));
-            let is_working =
-                |run: &Run| run.pods.values().any(|pod| !pod.view.has_stopped || pod.view.gone_by.is_some());
+            let is_working = |run: &Run| run.pods.values().any(|pod| run.next_move(pod).is_some());
             match due {
                 Some(run) => self.step(&Event::Reconcile(run)),
                 None if self.runs.iter().any(is_working) => self.step(&Event::PodsWork),
@@ -175,16 +183,18 @@ impl World {
     /// An unscheduled pod lands so many nodes past its own.
     fn work(&mut self, run: usize, name: &str, offset: usize) {
         let run = &mut self.runs[run];
+        let next = run.next_move(&run.pods[name]);
         let pod = run.pods.get_mut(name).unwrap();
-        match pod.view.state {
-            _ if pod.view.gone_by.is_some() => return drop(run.pods.remove(name)),
-            PodState::Unscheduled(_) => {
+        match next {
+            Some(Move::Leave) => return drop(run.pods.remove(name)),
+            Some(Move::Bind) => {
                 let own = self.nodes.iter().position(|(node, _)| node.name == pod.target).unwrap();
                 let (node, is_healthy) = &self.nodes[(own + offset) % self.nodes.len()];
                 pod.bind(&node.name, &node.uid, *is_healthy, self.now);
             }
-            PodState::Placed { .. } => pod.finish_step(),
-            _ => {}
+            Some(Move::FinishStep) => pod.finish_step(),
+            Some(Move::GiveUp) => pod.give_up(),
+            None => {}
         }
         run.all_pods.insert(pod.view.uid.clone(), pod.clone());
     }
@@ -202,6 +212,7 @@ impl World {
                 pod.lose();
                 pod.change().has_stopped = true;
             }
+            Event::PodHangs(_) => pod.hangs = true,
             Event::PodLosesItsLastStep(_) if pod.view.node.is_none() => pod.change().step_count = pods::STEPS - 1,
             Event::PodIsCopied { replaces, .. } => {
                 let name = if *replaces { name.clone() } else { format!("copy-{uid}") };
@@ -215,7 +226,7 @@ impl World {
 
 impl Run {
     fn new(index: usize, setup: &RunSetup) -> Self {
-        let mut spec = pods::work();
+        let mut spec = pods::work(setup.size);
         spec["nodes"] =
             json!({"selector": {}, "minCoverage": setup.min_coverage, "maxConcurrent": setup.max_concurrent});
         spec["timeouts"] = json!({"queue": "2m", "total": setup.has_deadline.then_some("90s")});
@@ -243,13 +254,43 @@ impl Run {
     }
 
     pub fn has_recorded(&self, pod: &Pod) -> bool {
-        self.reports.get(&pod.target).is_some_and(|(_, view)| view.has_recorded(&pod.view.uid))
+        self.reports.values().any(|(_, view)| view.node_of(&pod.view.uid).is_some())
+    }
+
+    /// How many nodes make a target.
+    pub fn size(&self) -> usize {
+        self.object.spec.groups.as_ref().map_or(1, |groups| groups.size.into())
+    }
+
+    /// A member of a group ends a step only once all have the roster and have come to that step.
+    fn next_move(&self, pod: &Pod) -> Option<Move> {
+        match pod.view.state {
+            _ if pod.view.gone_by.is_some() => return Some(Move::Leave),
+            PodState::Unscheduled(_) => return Some(Move::Bind),
+            PodState::Placed { .. } if !pod.hangs && pod.size == 1 => return Some(Move::FinishStep),
+            PodState::Placed { .. } if !pod.hangs => {}
+            _ => return None,
+        }
+        let steps = |pod: &Pod| pod.view.finished_steps.len();
+        let members = pod.roster.as_ref()?.members.iter();
+        let peers: Vec<Option<&Pod>> =
+            members.map(|it| self.pods.values().find(|pod| pod.view.uid == it.key)).collect();
+        let is_ahead = |peer: &Option<&Pod>| peer.is_some_and(|peer| steps(peer) > steps(pod));
+        let is_lost = |peer: &Option<&Pod>| peer.is_none_or(|peer| !matches!(peer.view.state, PodState::Placed { .. }));
+        let is_there =
+            |peer: &Option<&Pod>| peer.is_some_and(|it| it.roster.is_some() && !it.hangs && steps(it) == steps(pod));
+        if !peers.iter().any(is_ahead) && peers.iter().any(is_lost) {
+            return Some(Move::GiveUp);
+        }
+        (peers.iter().any(is_ahead) || peers.iter().all(is_there)).then_some(Move::FinishStep)
     }
 
     /// Only one that the status knows of. Until then, a new leader takes a deleted report for one that is still to be made.
     fn delete_report(&mut self, node: &str) {
         let targets = self.object.status.as_ref().and_then(|status| status.targets.as_ref());
-        if phase(&self.object) == Phase::Running && targets.is_some_and(|targets| targets.open().unwrap()[node]) {
+        if phase(&self.object) == Phase::Running
+            && targets.is_some_and(|targets| targets.open().unwrap().get(node).is_some_and(|it| it.is_reported))
+        {
             self.reports.remove(node);
         }
     }

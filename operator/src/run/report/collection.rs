@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     attempt::{
-        collect::{self, Log},
+        collect::{self, Collected, Log},
         plan::PodPlan,
     },
     cache::AgentPod,
@@ -24,15 +24,24 @@ use crate::{
 };
 
 pub struct Collection {
-    /// The pod whose logs are read, with the plan that they must answer.
-    pub read: Option<(Arc<AgentPod>, Arc<PodPlan>)>,
-    /// The pod to delete once the attempt's end is stored.
-    pub delete: Option<PodId>,
+    pub read: Option<Reading>,
+    /// The pods to delete once the attempt's end is stored.
+    pub delete: Vec<PodId>,
     pub purpose: Purpose,
     pub record: NodeRecord,
     pub sources: Sources,
     pub room: Room,
     pub now: Timestamp,
+}
+
+/// The pods whose logs are read.
+pub struct Reading {
+    /// Each with its node's name, in the order of the members.
+    pub pods: Vec<(String, Arc<AgentPod>)>,
+    /// What their logs must answer.
+    pub plan: Arc<PodPlan>,
+    /// The place of the one that a fault comes from.
+    pub at_fault: usize,
 }
 
 pub enum Purpose {
@@ -48,7 +57,10 @@ pub enum Purpose {
 /// What was read.
 #[derive(Default)]
 pub struct Fetched {
-    pub logs: Vec<Log>,
+    pub collected: Collected,
+    /// How many steps were read of every pod.
+    pub steps: Option<usize>,
+    pub is_unreadable: bool,
     /// The last lines of the container that was cut short.
     pub tail: Option<Vec<u8>>,
     /// The evidence that the unit's report holds.
@@ -63,14 +75,29 @@ pub enum Judged {
     Ended(NodeRecord),
 }
 
+impl Fetched {
+    /// Opens one pod's logs, which need not be kept after that.
+    pub fn add(&mut self, reading: &Reading, node: &str, pod: &AgentPod, logs: Vec<Log>) {
+        self.steps = self.steps.into_iter().chain([logs.len()]).min();
+        self.is_unreadable |= logs.iter().any(Result::is_err);
+        let own = collect::open(pod, &reading.plan, logs);
+        match &reading.pods[..] {
+            [(first, _), _, ..] => self.collected.add_member(first, node, own),
+            _ => self.collected = own,
+        }
+    }
+}
+
 impl Collection {
     /// The container whose last lines explain the fault.
-    pub fn container_at_fault(&self) -> Option<&str> {
-        self.read.as_ref().filter(|_| self.is_cut_short())?.0.current_container.as_deref()
+    pub fn container_at_fault(&self) -> Option<(&AgentPod, &str)> {
+        let pod = self.pod_at_fault()?;
+        Some((pod, pod.current_container.as_deref()?))
     }
 
-    pub fn is_cut_short(&self) -> bool {
-        matches!(self.purpose, Purpose::CutShort(_))
+    fn pod_at_fault(&self) -> Option<&AgentPod> {
+        let reading = self.read.as_ref().filter(|_| matches!(self.purpose, Purpose::CutShort(_)))?;
+        reading.pods.get(reading.at_fault).map(|(_, pod)| &**pod)
     }
 
     /// Whether what an inspection stored may be all that is left of the attempt.
@@ -79,10 +106,9 @@ impl Collection {
     }
 
     pub fn judge(&self, spec: &BenchmarkRunSpec, fetched: Fetched) -> Judged {
-        let Fetched { logs, tail, stored, references } = fetched;
-        let steps = logs.len();
-        let is_readable = logs.iter().all(Result::is_ok);
-        let mut collected = self.read.as_ref().map(|(pod, plan)| collect::open(pod, plan, logs)).unwrap_or_default();
+        let Fetched { mut collected, steps, is_unreadable, tail, stored, references } = fetched;
+        let steps = steps.unwrap_or_default();
+        let is_readable = !is_unreadable;
         let is_settled = |evidence: &Evidence| judge::settled(spec, &references, evidence).is_some();
         match &self.purpose {
             Purpose::Inspect if is_settled(&collected.evidence) => {
@@ -96,7 +122,7 @@ impl Collection {
             Purpose::Inspect | Purpose::Finish { .. } => {}
             Purpose::CutShort(fault) => {
                 collected.fault = Some(fault.clone());
-                collected.exit_code = self.read.as_ref().and_then(|(pod, _)| pod.exit_code);
+                collected.exit_code = self.pod_at_fault().and_then(|pod| pod.exit_code);
                 collected.output_tail = tail.filter(|tail| !tail.is_empty()).map(|tail| collect::tail(&tail));
             }
         }

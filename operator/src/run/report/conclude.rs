@@ -60,7 +60,8 @@ pub fn end_attempt(
     }
 }
 
-/// The breakdown of a node whose last attempt ends so. In a comparison it may be one side's, and is nobody's.
+/// The breakdown of a node whose last attempt ends so. In a comparison it may be one side's, and in a group
+/// any member's, so there it is nobody's.
 fn breakdown(
     spec: &BenchmarkRunSpec,
     attempts: &[Attempt],
@@ -70,7 +71,10 @@ fn breakdown(
 ) -> Option<Breakdown> {
     let is_heat = |reason: Reason| matches!(reason, Reason::Throttled | Reason::HardwareRefused);
     let mut ends = attempts.iter().filter_map(|attempt| attempt.end.as_ref());
-    if spec.compare.is_some() || (is_heat(outcome.reason) && !ends.all(|end| is_heat(end.reason))) {
+    if spec.compare.is_some()
+        || spec.groups.is_some()
+        || (is_heat(outcome.reason) && !ends.all(|end| is_heat(end.reason)))
+    {
         return None;
     }
     // The container toolkit starts no container on a node whose driver does not load, so no report says so.

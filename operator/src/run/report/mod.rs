@@ -24,10 +24,14 @@ pub fn event(before: Option<&NodeRecord>, after: &NodeRecord) -> Option<(&'stati
     let has_failed =
         |record: &NodeRecord| record.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Fail);
     let ended = |record: &NodeRecord| record.attempts.iter().filter(|attempt| attempt.end.is_some()).count();
+    let (failed, subject) = match after.other_nodes.is_empty() {
+        true => ("NodeFailed", after.node.to_string()),
+        false => ("GroupFailed", format!("Group {}", after.node)),
+    };
     if let Some(outcome) = &after.outcome {
         let is_news = has_failed(after) && !before.is_some_and(has_failed);
-        return is_news.then(|| ("NodeFailed", format!("{}: {}", after.node, outcome.message)));
+        return is_news.then(|| (failed, format!("{subject}: {}", outcome.message)));
     }
     let end = after.attempts.last()?.end.as_ref().filter(|_| ended(after) > before.map_or(0, ended))?;
-    Some(("Retrying", format!("{}: {}: {}", after.node, end.reason, end.message)))
+    Some(("Retrying", format!("{subject}: {}: {}", end.reason, end.message)))
 }

@@ -54,7 +54,7 @@ pub fn without_targets(run: &BenchmarkRun, chosen: &Chosen, advice: Option<Strin
 }
 
 pub fn started(run: &BenchmarkRun, chosen: &Chosen, targets: Targets, now: Timestamp) -> RunStatus {
-    with_conditions(run, under_way(RunStatus { targets: Some(targets), ..with_targets(chosen, now) }), now)
+    with_conditions(run, under_way(run, RunStatus { targets: Some(targets), ..with_targets(chosen, now) }), now)
 }
 
 /// The status of a run whose targets are fixed. It is Finished once the decision has its ending.
@@ -77,6 +77,7 @@ pub fn running(
     let targets = previous.and_then(|status| status.targets.as_ref()).filter(|_| is_needed);
     let status = RunStatus {
         started_at: previous.and_then(|status| status.started_at.clone()),
+        left_over: previous.map(|status| status.left_over.clone()).unwrap_or_default(),
         targets: targets.map(|targets| targets.with_reported(observed.units.iter().map(|unit| unit.has_had_report))),
         backend: observed.units.iter().filter_map(|unit| unit.report.as_ref()?.record.backend).max(),
         figures: figures(&shown),
@@ -85,7 +86,7 @@ pub fn running(
         nodes,
         ..RunStatus::default()
     };
-    let Some(ending) = &decision.ending else { return with_conditions(run, under_way(status), now) };
+    let Some(ending) = &decision.ending else { return with_conditions(run, under_way(run, status), now) };
     let verdict::RunVerdict { outcome, advisory } =
         verdict::of(&run.spec, &shown, counts, decision.stop.as_ref(), ending);
     let calibration = ending.calibration.clone().filter(|_| outcome.verdict == Verdict::Pass);
@@ -131,7 +132,7 @@ impl<'a> Shown<'a> {
 
     /// Its NodeVerdict's message, if it passed here and that is still Fail.
     fn standing_failure(&self) -> Option<&str> {
-        let is_own = |verdict: &&VerdictView| self.unit.node.as_ref().is_some_and(|node| node.uid == verdict.node_uid);
+        let is_own = |verdict: &&VerdictView| self.unit.node().is_some_and(|node| node.uid == verdict.node_uid);
         let verdict = self.unit.verdict.as_deref().filter(is_own).filter(|it| it.verdict == Verdict::Fail)?;
         (self.verdict() == Some(Verdict::Pass) && self.has_ended).then_some(&*verdict.message)
     }
@@ -147,9 +148,18 @@ impl<'a> Shown<'a> {
 fn with_targets(chosen: &Chosen, now: Timestamp) -> RunStatus {
     let Chosen { skipped_busy, skipped_by_limit, skipped_by_resource, .. } = *chosen;
     let total = chosen.names.len() as u32;
-    let counts =
-        Counts { total, waiting: total, skipped_busy, skipped_by_limit, skipped_by_resource, ..Counts::default() };
-    RunStatus { started_at: Some(time(now)), counts, nodes_omitted: total, ..RunStatus::default() }
+    let left_over = chosen.left_over.len() as u32;
+    let counts = Counts {
+        total,
+        waiting: total,
+        skipped_busy,
+        skipped_by_limit,
+        skipped_by_resource,
+        left_over,
+        ..Counts::default()
+    };
+    let left_over = chosen.left_over.iter().take(rows::MAX_ROWS).map(|name| name.as_str().into()).collect();
+    RunStatus { started_at: Some(time(now)), counts, left_over, nodes_omitted: total, ..RunStatus::default() }
 }
 
 fn count(previous: Counts, shown: &[Shown<'_>]) -> Counts {
@@ -158,7 +168,7 @@ fn count(previous: Counts, shown: &[Shown<'_>]) -> Counts {
     let passed = with(Some(Verdict::Pass)).count() as u32;
     let failed = with(Some(Verdict::Fail)).count() as u32;
     let open = with(None).count() as u32;
-    let measuring = with(None).filter(|one| one.unit.pod.as_ref().is_some_and(|pod| pod.node.is_some())).count() as u32;
+    let measuring = with(None).filter(|one| one.unit.pods().any(|pod| pod.node.is_some())).count() as u32;
     Counts {
         total,
         passed,
@@ -192,29 +202,35 @@ fn finished(status: RunStatus, outcome: Outcome, now: Timestamp) -> RunStatus {
         phase: Phase::Finished,
         verdict: Some(outcome.verdict),
         reason: Some(outcome.reason),
-        message: format!("{}{}", outcome.message, left_out(status.counts)).into(),
+        message: format!("{}{}", outcome.message, left_out(&status)).into(),
         finished_at: Some(time(now)),
         ..status
     }
 }
 
-fn under_way(status: RunStatus) -> RunStatus {
+fn under_way(run: &BenchmarkRun, status: RunStatus) -> RunStatus {
     let Counts { total, measuring, waiting, .. } = status.counts;
     let blocker: Option<&NodeRow> = status.nodes.iter().find(|row| row.verdict.is_none()).filter(|_| measuring == 0);
     let has_begun = measuring > 0 || waiting < total;
     let reason = blocker.map_or(if has_begun { Reason::Measuring } else { Reason::Starting }, |row| row.reason);
     let example = blocker.map(|row| format!(" {}: {}", row.name, row.message)).unwrap_or_default();
     let done = total - measuring - waiting;
-    let left_out = left_out(status.counts);
-    let message = format!("{done} of {total} nodes done, {measuring} measuring, {waiting} waiting.{left_out}{example}");
+    let left_out = left_out(&status);
+    let targets = run.spec.targets_are();
+    let message =
+        format!("{done} of {total} {targets} done, {measuring} measuring, {waiting} waiting.{left_out}{example}");
     RunStatus { phase: Phase::Running, reason: Some(reason), message: message.into(), ..status }
 }
 
-fn left_out(counts: Counts) -> String {
+fn left_out(RunStatus { counts, left_over, .. }: &RunStatus) -> String {
     let parts = [
         (counts.skipped_busy, "as busy"),
         (counts.skipped_by_limit, "by the limit"),
         (counts.skipped_by_resource, "as they offer another GPU resource"),
     ];
-    parts.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(" Left out {why}: {count}.")).collect()
+    let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, why)| format!(" Left out {why}: {count}."));
+    let names = left_over.iter().take(3).map(|name| &**name).chain((left_over.len() > 3).then_some("…"));
+    let names = names.collect::<Vec<&str>>().join(", ");
+    let ungrouped = format!(" Left out as they fill no group: {} ({names}).", counts.left_over);
+    parts.chain((counts.left_over > 0).then_some(ungrouped)).collect()
 }

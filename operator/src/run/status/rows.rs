@@ -12,7 +12,7 @@ use crate::{
     run::{decide::Next, report::size::json_bytes},
 };
 
-const MAX_ROWS: usize = 100;
+pub(super) const MAX_ROWS: usize = 100;
 /// With the figures, a calibration and the conditions, this keeps a status under 256 KiB.
 const MAX_ROW_BYTES: usize = 96 << 10;
 
@@ -50,6 +50,13 @@ fn row(shown: &Shown<'_>, awaits_peers: bool) -> NodeRow {
     let standing = shown.standing_failure().map(|failure| format!("it passed here, but {failure}").into());
     NodeRow {
         name: shown.unit.name.as_str().into(),
+        members: shown
+            .unit
+            .members
+            .iter()
+            .filter(|_| shown.unit.is_group())
+            .map(|it| it.name.as_str().into())
+            .collect(),
         verdict: shown.verdict(),
         provisional: awaits_peers
             && shown.unit.has_evidence()
@@ -67,13 +74,15 @@ fn position(shown: &Shown<'_>) -> (Reason, Text) {
     if let Some(outcome) = &shown.outcome {
         return (outcome.reason, outcome.message.clone());
     }
-    match (shown.next, &shown.unit.pod) {
-        (Next::Close(end) | Next::Reject(end) | Next::Abandon(end) | Next::Collect(_, Some(end)), _) => {
+    match shown.next {
+        Next::Close(end) | Next::Reject(end) | Next::Abandon(end) | Next::Collect(_, Some((end, _))) => {
             (end.reason, end.message.clone())
         }
-        (Next::Wait { reason, message, .. }, _) => (*reason, message.clone()),
-        (Next::InLine { .. }, _) => (Reason::Queued, "another run has the node, or is ahead in line for it.".into()),
-        (_, Some(pod)) if pod.node.is_some() => (Reason::Measuring, watch::progress(pod).into()),
+        Next::Wait { reason, message, .. } => (*reason, message.clone()),
+        Next::InLine { .. } => (Reason::Queued, "another run has the node, or is ahead in line for it.".into()),
+        _ if shown.unit.pods().any(|pod| pod.node.is_some()) => {
+            (Reason::Measuring, watch::progress(shown.unit.pods()).into())
+        }
         _ => (Reason::Starting, "the pod is being created.".into()),
     }
 }

@@ -24,7 +24,7 @@ fn status_with(spec: Value, records: &[Value], ending: Ending) -> RunStatus {
     let observed = Observed { units: records.iter().enumerate().map(unit).collect(), strays: Vec::new() };
     let next = |unit: &Unit| match (&unit.report, unit.outcome()) {
         (None, _) => Next::Unrecorded(Outcome::no_verdict(Reason::ReportMissing, "")),
-        (_, None) => Next::FindPod,
+        (_, None) => Next::FindPods(vec![0]),
         _ => Next::Done,
     };
     let next: Vec<Next> = observed.units.iter().map(next).collect();

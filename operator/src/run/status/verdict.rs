@@ -23,8 +23,9 @@ pub(super) fn of(
 ) -> RunVerdict {
     let nodes: Vec<(&str, &Outcome)> =
         shown.iter().filter_map(|one| Some((&*one.unit.name, one.outcome.as_deref()?))).collect();
-    let of_nodes = assay_verdict::judge_run(&nodes, spec.nodes.min_coverage);
-    let gap = missing_results(shown, counts, stop).or_else(|| cancelled(&nodes, counts));
+    let judge = if spec.groups.is_some() { assay_verdict::judge_groups } else { assay_verdict::judge_run };
+    let of_nodes = judge(&nodes, spec.nodes.min_coverage);
+    let gap = missing_results(spec, shown, counts, stop).or_else(|| cancelled(spec, &nodes, counts));
     let unrecorded = ending.unrecorded.as_deref();
     let hides_a_doubt = |one: &Shown<'_>| {
         one.verdict() == Some(Verdict::Fail) && one.unit.report.as_ref().is_some_and(|report| report.record.incomplete)
@@ -55,7 +56,12 @@ fn with_standing_failures(outcome: Outcome, shown: &[Shown<'_>]) -> Outcome {
 }
 
 /// Whatever the coverage, since a result that is not in a report may have been a failure.
-fn missing_results(shown: &[Shown<'_>], counts: Counts, stop: Option<&Outcome>) -> Option<Outcome> {
+fn missing_results(
+    spec: &BenchmarkRunSpec,
+    shown: &[Shown<'_>],
+    counts: Counts,
+    stop: Option<&Outcome>,
+) -> Option<Outcome> {
     let unrecorded = shown
         .iter()
         .filter_map(|one| if let Next::Unrecorded(outcome) = one.next { Some((one.unit, outcome)) } else { None });
@@ -72,17 +78,19 @@ fn missing_results(shown: &[Shown<'_>], counts: Counts, stop: Option<&Outcome>) 
     let (unit, outcome) = unstored.first()?;
     let why = stop.map(|stop| format!("{} ", stop.message)).unwrap_or_default();
     let message = format!(
-        "{why}{} of {} nodes have no stored result. {}: {}",
+        "{why}{} of {} {} have no stored result. {}: {}",
         unstored.len(),
         counts.total,
+        spec.targets_are(),
         unit.name,
         outcome.message
     );
     Some(Outcome::no_verdict(outcome.reason, message))
 }
 
-fn cancelled(nodes: &[(&str, &Outcome)], counts: Counts) -> Option<Outcome> {
-    let message = format!("the run was cancelled after {} of {} nodes had passed.", counts.passed, counts.total);
+fn cancelled(spec: &BenchmarkRunSpec, nodes: &[(&str, &Outcome)], counts: Counts) -> Option<Outcome> {
+    let message =
+        format!("the run was cancelled after {} of {} {} had passed.", counts.passed, counts.total, spec.targets_are());
     nodes
         .iter()
         .any(|(_, outcome)| outcome.reason == Reason::Cancelled)

@@ -6,7 +6,7 @@ use assay_crds::{
     outcome::{Outcome, Reason},
 };
 use assay_report::{
-    Gpu, Text,
+    Gpu, GroupMember, Text,
     plan::{Benchmark, Kind},
 };
 use serde_json::json;
@@ -83,7 +83,7 @@ fn advice(declared: Option<Factor>, excuse: Option<Factor>) -> String {
     format!("Take a new baseline, or set factor: {factor:?} if nothing else changed.")
 }
 
-fn facts(evidence: &Evidence) -> [Fact; 15] {
+fn facts(evidence: &Evidence) -> [Fact; 17] {
     let known = |value: Option<String>| value.unwrap_or_else(|| UNKNOWN.to_owned());
     let steps = |get: &dyn Fn(&Step) -> Option<String>| evidence.steps.iter().map(|step| known(get(step))).collect();
     let gpus = |get: &dyn Fn(&Gpu) -> Option<String>| {
@@ -107,6 +107,12 @@ fn facts(evidence: &Evidence) -> [Fact; 15] {
     let results = evidence.reports().flat_map(|report| &report.results);
     let launches =
         results.map(|result| json!(result.measured.execution.as_ref().map(|run| (run.ranks, run.hosts))).to_string());
+    let members = evidence.reports().next().map_or(&[][..], |report| &report.members);
+    let or_of_members = |own: Vec<String>, get: &dyn Fn(&GroupMember) -> Option<String>| match members {
+        [] => own,
+        members => members.iter().map(|member| known(get(member))).collect(),
+    };
+    let watts = |limit: Option<assay_report::Finite>| limit.map(|watts| format!("{watts} W"));
     let text = |value: &Option<Text<128>>| value.as_ref().map(ToString::to_string);
     [
         (
@@ -114,6 +120,8 @@ fn facts(evidence: &Evidence) -> [Fact; 15] {
             "being a paired comparison",
             vec![evidence.steps.iter().any(|step| step.report.plan.launch.is_some()).to_string()],
         ),
+        (None, "the group's members", members.iter().map(|member| member.node.to_string()).collect()),
+        (None, "the network", steps(&|step| Some(json!(step.report.plan.group.as_ref()?.network).to_string()))),
         (None, "the backend", steps(&|step| step.report.backend.map(|backend| format!("{backend:?}")))),
         (None, "the benchmarks", benchmarks(&|benchmark| key::work(benchmark).to_string())),
         (None, "the sampling", steps(&|step| Some(json!(step.report.plan.sampling.canonical()).to_string()))),
@@ -128,12 +136,12 @@ fn facts(evidence: &Evidence) -> [Fact; 15] {
         (
             Some(Factor::DriverVersion),
             "the driver version",
-            steps(&|step| text(&step.report.environment.driver_version)),
+            or_of_members(steps(&|step| text(&step.report.environment.driver_version)), &|it| text(&it.driver_version)),
         ),
         (
             Some(Factor::KernelVersion),
             "the kernel version",
-            steps(&|step| text(&step.report.environment.kernel_version)),
+            or_of_members(steps(&|step| text(&step.report.environment.kernel_version)), &|it| text(&it.kernel_version)),
         ),
         (Some(Factor::Image), AGENT, images(false)),
         (Some(Factor::Image), "the image", images(true)),
@@ -142,7 +150,7 @@ fn facts(evidence: &Evidence) -> [Fact; 15] {
         (
             Some(Factor::PowerLimit),
             "the power limit",
-            gpus(&|gpu| gpu.power_limit_watts.map(|watts| format!("{watts} W"))),
+            or_of_members(gpus(&|gpu| watts(gpu.power_limit_watts)), &|it| watts(it.power_limit_watts)),
         ),
     ]
 }

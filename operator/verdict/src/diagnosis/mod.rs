@@ -50,6 +50,13 @@ impl Diagnosis {
         let cause = report.and_then(|report| cause(report, &check.benchmark, &check.dimensions));
         let gpu_name = |index| report.map_or_else(|| format!("GPU {index}"), |it| it.environment.gpu_name(index));
         Self::new(check, alike, cause.as_deref(), gpu_name)
+            .of_group_if(report.is_some_and(|it| it.plan.group.is_some()))
+    }
+
+    /// A group's figure singles out none of its members.
+    pub fn of_group_if(self, is_of_a_group: bool) -> Self {
+        let suspects = "the group's nodes and the network between them";
+        if is_of_a_group { Self { suspects: suspects.to_owned(), ..self } } else { self }
     }
 }
 

@@ -44,6 +44,7 @@ pub struct PeerGroups {
 /// What is kept of a node beside its figures.
 struct Node {
     name: String,
+    is_group: bool,
     gpu_names: Box<[(u16, Box<str>)]>,
     /// The benchmarks that must each be held against something before it can pass.
     needs_limit: Box<[Label]>,
@@ -84,6 +85,7 @@ impl PeerGroups {
         let needs_limit = speeds.iter().filter(|result| needs_own_limit(result));
         self.nodes.push(Node {
             name: name.to_owned(),
+            is_group: reports.iter().any(|report| report.plan.group.is_some()),
             gpu_names: gpus.map(|gpu| (gpu.index, gpu.to_string().into())).collect(),
             needs_limit: needs_limit.map(|result| result.benchmark.name.as_str().into()).collect(),
             pairs: pairs::BestPairs::of(&speeds),

@@ -147,6 +147,7 @@ fn diagnose(node: &Node, check: &Check, values: &[Value], behind: &Behind) -> Di
     let is_among = check.dimensions.peer.is_none() && own.clone().any(|one| one.value == behind.who.value);
     let alike = diagnosis::count_if_even(own.map(|one| one.value)).filter(|_| is_among && behind.who.gpu.is_some());
     Diagnosis::new(check, alike, node.cause(&check.benchmark, check.dimensions.gpu), |index| node.gpu_name(index))
+        .of_group_if(node.is_group)
 }
 
 /// The groups of unnamed GPUs in which half of the nodes or more are behind, which is what several models look like.

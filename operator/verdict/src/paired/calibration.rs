@@ -24,11 +24,9 @@ fn experiment(pairs: &[Pairs<'_>]) -> Label {
         let ranks = one.execution().and_then(|run| run.ranks).filter(|_| !is_saved_nvbandwidth(&one));
         // A command samples as its arguments say.
         let built_in = !matches!(one.benchmark.kind, Kind::Command(_));
-        json!([
-            key::work(one.benchmark),
-            ranks,
-            built_in.then(|| json!([sampling.repeats(), sampling.duration, sampling.warmup]))
-        ])
+        let sampling = built_in.then(|| json!([sampling.repeats(), sampling.duration, sampling.warmup]));
+        let group = one.report.plan.group.as_ref().map(|group| json!(group));
+        Value::from_iter([key::work(one.benchmark), json!(ranks), json!(sampling)].into_iter().chain(group))
     });
     format!("sha256:{}", hex::encode(Sha256::digest(Value::from_iter(each).to_string()))).into()
 }
@@ -72,7 +70,9 @@ pub fn check_applies(calibration: &Calibration, pairs: &[Pairs<'_>]) -> Result<(
         Err(Outcome::no_verdict(Reason::NoCalibration, format!("the calibration {cause}. Calibrate again.")))
     };
     if calibration.experiment != experiment(pairs) {
-        return refuse("is of another experiment: its benchmarks, their sampling or the rank count differ".to_owned());
+        return refuse(
+            "is of another experiment: its benchmarks, their sampling, the rank count or the network differ".to_owned(),
+        );
     }
     let is_known = |own: &Label| calibration.thresholds.iter().any(|thresholds| thresholds.hardware == *own);
     match pairs.iter().map(|pairs| hardware(&pairs.first())).find(|own| !is_known(own)) {

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::super::Findings;
-
-const MAX_TRANSPORTS: usize = 8;
+use crate::Label;
 
 /// What a line holds before NCCL's `host:pid:thread [device]`, which can touch the last cell of half a row.
 pub fn text_before<'a>(before: &'a str, hosts: &BTreeSet<&str>) -> &'a str {
@@ -16,20 +15,18 @@ pub fn text_before<'a>(before: &'a str, hosts: &BTreeSet<&str>) -> &'a str {
     &head[..head.len() - word.len() + host]
 }
 
-/// Notes the kind of link in `Channel 00 : 0[0] -> 1[1] via NET/IB/0/GDRDMA`, without the device's number.
-pub fn note_transport(log: &str, findings: &mut Findings) {
-    let Some((_, link)) = log.split_once(" via ").filter(|(before, _)| before.contains(" -> ")) else { return };
+/// The kind of link in `Channel 00 : 0[0] -> 1[1] via NET/IB/0/GDRDMA`, without the device's number.
+pub fn transport(log: &str) -> Option<Label> {
+    let (_, link) = log.split_once(" via ").filter(|(before, _)| before.contains(" -> "))?;
     let mut parts = link.trim().split('/');
-    let transport = match (parts.next(), parts.next()) {
-        (Some(kind @ ("NET" | "COLLNET")), Some(network)) => format!("{kind}/{network}").into(),
-        (Some("P2P"), _) => "P2P".into(),
-        (Some("SHM" | "direct shared memory"), _) => "SHM".into(),
-        _ => return,
-    };
-    let known = &mut findings.execution.transports;
-    if let Err(at) = known.binary_search(&transport)
-        && known.len() < MAX_TRANSPORTS
-    {
-        known.insert(at, transport);
+    match (parts.next()?, parts.next()) {
+        (kind @ ("NET" | "COLLNET"), Some(network)) => Some(format!("{kind}/{network}").into()),
+        ("P2P", _) => Some("P2P".into()),
+        ("SHM" | "direct shared memory", _) => Some("SHM".into()),
+        _ => None,
     }
+}
+
+pub fn note_transport(log: &str, findings: &mut Findings) {
+    findings.execution.add_transports(transport(log));
 }

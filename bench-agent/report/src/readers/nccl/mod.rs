@@ -11,6 +11,8 @@ mod sweeps;
 mod table;
 mod text;
 
+pub use log::transport as nccl_transport;
+
 use super::Findings;
 use crate::{
     Cause, Problem,

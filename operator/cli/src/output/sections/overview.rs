@@ -13,11 +13,14 @@ use crate::{
 impl Sections<'_> {
     pub fn nodes(self) -> Section {
         let is_headline = matches!(self.nodes, [only] if self.results.message.contains(&*only.outcome.message));
-        let rows = (if is_headline { &[] } else { self.nodes }).iter().map(|Node { name, outcome, .. }| {
-            let (verdict, reason) = (outcome.verdict.to_string(), outcome.reason.to_string());
-            row(Some(outcome.verdict), [name.to_string(), verdict, reason, outcome.message.to_string()])
-        });
-        self.section("Nodes", &["name", "verdict", "reason", "message"], rows)
+        let rows =
+            (if is_headline { &[] } else { self.nodes }).iter().map(|Node { name, members, outcome, .. }| {
+                let name = if members.is_empty() { name.to_string() } else { members.join(" ") };
+                let (verdict, reason) = (outcome.verdict.to_string(), outcome.reason.to_string());
+                row(Some(outcome.verdict), [name, verdict, reason, outcome.message.to_string()])
+            });
+        let title = if self.nodes.iter().any(|node| !node.members.is_empty()) { "Groups" } else { "Nodes" };
+        self.section(title, &["name", "verdict", "reason", "message"], rows)
     }
 
     pub fn figures(self) -> Section {

@@ -1,0 +1,144 @@
+//! Carries each member's messages to all, itself included. They pass through the leader, so all see one order.
+
+use std::{
+    net::TcpListener,
+    sync::{Arc, mpsc as blocking},
+    time::Duration,
+};
+
+use assay_report::{Cause, Problem, roster::Member};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
+    time::timeout,
+};
+
+use super::{
+    blame::Blame,
+    meeting::{Link, Meeting, unusable},
+};
+use crate::Result;
+
+/// A link with nothing to carry gets an empty line this often.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// How long a member that leaves waits for the others to have read its last words.
+const FAREWELL: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Message {
+    /// The sender's part of the next gathering.
+    Value(serde_json::Value),
+    /// What mpirun wants run on the member at this place.
+    Run(usize, String),
+    /// The sender has ended the benchmark.
+    Ended(Blame),
+    /// The group cannot go on.
+    BrokenUp(Problem),
+}
+
+/// A message, with its sender's place.
+pub type Sent = (usize, Message);
+
+pub struct Bus {
+    pub outbox: UnboundedReceiver<Message>,
+    pub inbox: blocking::Sender<Sent>,
+    /// After so long without a sign of life, a member is lost.
+    pub silence: Duration,
+}
+
+impl Bus {
+    /// Tells `met` how the meeting went, and then works until the outbox closes.
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn serve(mut self, meeting: Meeting, listener: TcpListener, met: blocking::Sender<Result<()>>) {
+        let (links, absent) = match self.meet(&meeting, listener).await {
+            Ok(met) => met,
+            Err(problem) => return drop(met.send(Err(problem))),
+        };
+        let leads = meeting.place == 0;
+        // The leader can tell which member is silent, so it must be the first to say so.
+        let silence = if leads { self.silence } else { self.silence + FAREWELL };
+        let (arrivals, mut arrived) = mpsc::unbounded_channel();
+        let open = |(place, link): (usize, Link)| open(link, place, &meeting.members[place], silence, arrivals.clone());
+        let peers: Vec<UnboundedSender<Arc<str>>> = links.into_iter().map(open).collect();
+        drop(arrivals);
+        let tell = |line: Arc<str>| peers.iter().for_each(|peer| drop(peer.send(line.clone())));
+        let line = |sent: &Sent| Arc::from(serde_json::to_string(sent).unwrap_or_default() + "\n");
+        if leads {
+            tell("\n".into());
+        }
+        absent.iter().for_each(|problem| tell(line(&(0, Message::BrokenUp(problem.clone())))));
+        met.send(absent.map_or(Ok(()), Err)).ok();
+        loop {
+            let (sent, is_own) = tokio::select! {
+                own = self.outbox.recv() => match own {
+                    Some(message) => ((meeting.place, message), true),
+                    None => break,
+                },
+                Some((from, (author, message))) = arrived.recv() => ((if leads { from } else { author }, message), false),
+            };
+            if leads || is_own {
+                tell(line(&sent));
+            }
+            if leads || !is_own {
+                self.inbox.send(sent).ok();
+            }
+        }
+        drop(peers);
+        timeout(FAREWELL, async { while arrived.recv().await.is_some() {} }).await.ok();
+    }
+
+    async fn meet(&self, meeting: &Meeting, listener: TcpListener) -> Result<(Vec<(usize, Link)>, Option<Problem>)> {
+        if meeting.place > 0 {
+            drop(listener);
+            return Ok((vec![(0, meeting.join().await?)], None));
+        }
+        let listener = listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(listener));
+        meeting.receive(listener.map_err(unusable)?).await
+    }
+}
+
+/// Gives the way to write to the member at `place`. What it says goes to `arrivals`, and at last that it is lost.
+fn open(
+    link: Link,
+    place: usize,
+    member: &Member,
+    silence: Duration,
+    arrivals: UnboundedSender<(usize, Sent)>,
+) -> UnboundedSender<Arc<str>> {
+    let (reader, mut writer) = tokio::io::split(link);
+    let (sender, mut lines) = mpsc::unbounded_channel::<Arc<str>>();
+    let (is_reading, mut has_ended) = tokio::sync::oneshot::channel::<()>();
+    tokio::spawn(async move {
+        while let Some(line) = timeout(HEARTBEAT, lines.recv()).await.unwrap_or_else(|_| Some("\n".into())) {
+            if has_ended.try_recv().is_ok() {
+                break;
+            }
+            writer.write_all(line.as_bytes()).await?;
+            writer.flush().await?;
+        }
+        writer.shutdown().await
+    });
+    let node = member.node.clone();
+    tokio::spawn(async move {
+        let mut lines = BufReader::new(reader).lines();
+        let fate = loop {
+            match timeout(silence, lines.next_line()).await {
+                Ok(Ok(Some(line))) => {
+                    serde_json::from_str(&line).into_iter().for_each(|sent| drop(arrivals.send((place, sent))))
+                }
+                Ok(_) => break "left the group before its end: see why its pod stopped".to_owned(),
+                Err(_) => {
+                    break format!(
+                        "has been silent for {}: it hangs, or is cut off",
+                        assay_report::Duration::from(silence)
+                    );
+                }
+            }
+        };
+        let lost = Problem::new(Cause::MemberLost, format!("{node} {fate}"));
+        arrivals.send((place, (place, Message::BrokenUp(lost)))).ok();
+        is_reading.send(()).ok();
+    });
+    sender
+}

@@ -1,0 +1,51 @@
+//! Has NCCL say which transport it took. No call tells, so its log goes to files, and stays out of the pod's.
+
+use std::{
+    env, fs,
+    io::{self, BufRead, BufReader, Read},
+    path::PathBuf,
+};
+
+use assay_report::{Measured, Text, plan::Network, readers::nccl_transport};
+
+/// Of each process's log, which tells of connections as they are made.
+const READ_BYTES: u64 = 16 << 20;
+
+/// The logs of one benchmark. They are removed when it is dropped.
+pub struct NcclLog(PathBuf);
+
+impl NcclLog {
+    pub fn new() -> io::Result<Self> {
+        let folder = env::temp_dir().join("gpu-assay-nccl");
+        fs::create_dir_all(&folder).map(|()| Self(folder))
+    }
+
+    /// What NCCL must be given, whatever else is set. With `NCCL_NET`, falling back to TCP is an error.
+    pub fn variables(&self, network: Option<&Network>) -> Vec<(String, String)> {
+        let file = self.0.join("%p.log").display().to_string();
+        let logging = [("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "INIT,NET"), ("NCCL_DEBUG_FILE", &file)];
+        let transport = network.map(|network| ("NCCL_NET", &*network.transport));
+        logging.into_iter().chain(transport).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
+    /// Adds the transports, and to a problem NCCL's first warning, which is where it explains its errors.
+    pub fn add_to(&self, measured: &mut Measured) {
+        let files =
+            fs::read_dir(&self.0).into_iter().flatten().flatten().flat_map(|entry| fs::File::open(entry.path()));
+        let mut warning = None;
+        for line in files.flat_map(|file| BufReader::new(file.take(READ_BYTES)).split(b'\n').map_while(Result::ok)) {
+            let line = String::from_utf8_lossy(&line);
+            measured.execution.get_or_insert_default().add_transports(nccl_transport(&line));
+            warning = warning.or_else(|| Some(Text::<256>::from(line.split_once("NCCL WARN ")?.1)));
+        }
+        if let Some((problem, warning)) = measured.problem.as_mut().zip(warning) {
+            problem.message = format!("{}. NCCL warned: {warning}", problem.message.trim_end_matches('.')).into();
+        }
+    }
+}
+
+impl Drop for NcclLog {
+    fn drop(&mut self) {
+        fs::remove_dir_all(&self.0).ok();
+    }
+}

@@ -1,0 +1,39 @@
+# Generated from charts/gpu-assay by `make generate`.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpu-assay-roster-only
+  labels:
+    app.kubernetes.io/name: gpu-assay
+    app.kubernetes.io/instance: "gpu-assay"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [pods]
+  matchConditions:
+    - name: by-the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:gpu-assay:gpu-assay'
+  validations:
+    - expression: >-
+        'gpuassay.dev/run-uid' in oldObject.metadata.?labels.orValue({})
+        && object.metadata.?labels == oldObject.metadata.?labels
+        && object.spec == oldObject.spec
+      message: the operator may only annotate the pods of a run
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpu-assay-roster-only
+  labels:
+    app.kubernetes.io/name: gpu-assay
+    app.kubernetes.io/instance: "gpu-assay"
+    app.kubernetes.io/component: operator
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: gpu-assay-roster-only
+  validationActions: [Deny]

@@ -1,0 +1,141 @@
+use assay_crds::{
+    benchmark_report::Evidence,
+    outcome::{Outcome, Reason, Verdict},
+};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    judge_against_baseline, judge_node,
+    testing::{criteria, expect, report, step, sweep},
+};
+
+/// A member's step that measured 100 GB/s over InfiniBand, after `change`.
+fn member(change: impl FnOnce(&mut Value)) -> Step {
+    let measured = report(|report| {
+        sweep(report, [(1 << 30, 100.0)]);
+        report["plan"]["group"] = json!({"size": 3, "network": {"name": "ib", "transport": "IB"}});
+        report["results"][0]["execution"] = json!({"ranks": 6, "hosts": 3, "transports": ["NET/IB"]});
+        change(report);
+    });
+    step("nccl", measured)
+}
+
+fn merged(nodes: [&str; 3], steps: [Step; 3]) -> Step {
+    let mut members = nodes.into_iter().zip(steps);
+    let mut group = members.next().map(|(node, step)| begin(node, step)).unwrap();
+    members.for_each(|(node, step)| add(&mut group, node, step));
+    group
+}
+
+fn judged(group: &Step, least: &str) -> Outcome {
+    let budgets = json!({"budgets": [{"benchmark": "nccl", "metric": "busBandwidth", "min": least}]});
+    judge_node(&criteria(budgets), [&group.report]).outcome
+}
+
+/// The outcome, where `change` befalls each member in turn, with that member's name.
+fn wherever(change: impl Fn(&mut Value), check: impl Fn(&Outcome, &str)) {
+    let nodes = ["node-a", "node-b", "node-c"];
+    for node in nodes {
+        let steps = nodes.map(|own| {
+            member(|report| {
+                if own == node {
+                    change(report)
+                }
+            })
+        });
+        let outcome = judged(&merged(nodes, steps), "50 GB/s");
+        assert!(nodes.iter().all(|other| *other == node || !outcome.message.contains(other)), "{}", outcome.message);
+        check(&outcome, node);
+    }
+}
+
+fn healthy() -> Step {
+    merged(["a", "b", "c"], [(); 3].map(|()| member(|_| ())))
+}
+
+#[test]
+fn a_healthy_group_passes_and_a_slow_one_blames_no_member() {
+    expect(&judged(&healthy(), "50 GB/s"), Verdict::Pass, Reason::Passed, "limits met: 1");
+    expect(&judged(&healthy(), "200 GB/s"), Verdict::Fail, Reason::BudgetMissed, "nodes and the network between them");
+}
+
+#[test]
+fn a_throttled_member_voids_the_number_and_is_named() {
+    let throttle = |report: &mut Value| {
+        report["results"][0]["validity"] = json!("Invalid");
+        report["results"][0]["validityNote"] = json!("GPU 1 was hot");
+    };
+    wherever(throttle, |outcome, node| {
+        expect(outcome, Verdict::NoVerdict, Reason::Throttled, &format!("{node}: GPU 1 was hot"))
+    });
+}
+
+#[test]
+fn wrong_values_and_faults_name_their_member() {
+    let wrong = json!([{"name": "words", "gpu": 1, "error": 3, "gate": 0}]);
+    wherever(
+        |report| report["results"][0]["answers"] = wrong.clone(),
+        |outcome, node| expect(outcome, Verdict::Fail, Reason::WrongResult, &format!("GPU 1 (GPU-b) of {node}")),
+    );
+    wherever(
+        |report| report["faults"] = json!([{"kind": "EccErrors", "gpu": 0, "message": "two errors"}]),
+        |outcome, node| expect(outcome, Verdict::Fail, Reason::EccErrors, &format!("{node}: two errors")),
+    );
+}
+
+#[test]
+fn the_member_that_broke_off_gives_the_reason_and_not_those_that_it_stopped() {
+    let problem = |cause| member(|it| it["results"][0]["problem"] = json!({"cause": cause, "message": cause}));
+    let group = merged(["a", "b", "c"], ["MemberLost", "DeviceError", "MemberLost"].map(problem));
+    assert_eq!(judged(&group, "50 GB/s").reason, Reason::DeviceError);
+}
+
+#[test]
+fn tcp_on_any_member_is_never_green_unless_it_is_meant() {
+    wherever(
+        |report| report["results"][0]["execution"]["transports"] = json!(["NET/Socket"]),
+        |outcome, _| expect(outcome, Verdict::NoVerdict, Reason::WrongTransport, "The network ib must use IB"),
+    );
+    let reason = |network: Value, transports: Value| {
+        let step = member(|report| {
+            report["plan"]["group"]["network"] = network;
+            report["results"][0]["execution"]["transports"] = transports;
+        });
+        judged(&begin("a", step), "50 GB/s").reason
+    };
+    assert_eq!(reason(Value::Null, json!(["NET/Socket"])), Reason::WrongTransport);
+    assert_eq!(reason(Value::Null, json!([])), Reason::WrongTransport);
+    assert_eq!(reason(Value::Null, json!(["NET/IB", "P2P"])), Reason::Passed);
+    assert_eq!(reason(json!({"name": "tcp", "transport": "Socket"}), json!(["NET/Socket"])), Reason::Passed);
+}
+
+#[test]
+fn a_member_with_no_result_or_another_image_spoils_a_pass_but_no_failure() {
+    let mut group = healthy();
+    add(&mut group, "d", Step { image_id: "sha256:other".into(), ..member(|_| ()) });
+    expect(&judged(&group, "50 GB/s"), Verdict::NoVerdict, Reason::SetupError, "d ran nccl as sha256:other");
+
+    let mut group = healthy();
+    add(&mut group, "d", member(|report| report["results"] = json!([])));
+    expect(&judged(&group, "50 GB/s"), Verdict::NoVerdict, Reason::MemberLost, "d gave no result");
+
+    let mut group = begin("a", member(|it| it["results"][0]["answers"] = json!([{"name": "words", "gate": 0}])));
+    lacks(&mut group, "b");
+    assert_eq!(judged(&group, "50 GB/s").reason, Reason::WrongResult);
+}
+
+#[test]
+fn a_baseline_is_of_the_same_members_on_the_same_drivers() {
+    let against_healthy = |nodes, driver: Value, factor: Value| {
+        let last = member(|report| report["environment"]["driverVersion"] = driver);
+        let evidence = |step| Evidence { steps: vec![step], ..Evidence::default() };
+        let now = evidence(merged(nodes, [member(|_| ()), member(|_| ()), last]));
+        let baseline = serde_json::from_value(json!({"run": "before", "factor": factor})).unwrap();
+        judge_against_baseline(&criteria(json!({})), &baseline, 1, &now, Some(&evidence(healthy()))).outcome
+    };
+    assert_eq!(against_healthy(["a", "b", "c"], Value::Null, Value::Null).verdict, Verdict::Pass);
+    let unfair = |outcome, words| expect(&outcome, Verdict::NoVerdict, Reason::UnfairBaseline, words);
+    unfair(against_healthy(["a", "b", "d"], Value::Null, Value::Null), "members: it was c and is d");
+    unfair(against_healthy(["a", "b", "c"], json!("590"), Value::Null), "the driver version");
+}

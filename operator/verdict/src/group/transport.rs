@@ -1,0 +1,24 @@
+//! Whether a group's traffic took the network that was asked for.
+
+use assay_crds::outcome::{Outcome, Reason};
+use assay_report::{Backend, BenchmarkResult, Report, plan::SOCKET};
+
+/// NCCL falls back to TCP without a word, and two sides that both did would compare as equal.
+pub fn wrong_transport(report: &Report, result: &BenchmarkResult) -> Option<Outcome> {
+    let network = report.plan.group.as_ref()?.network.as_ref();
+    let is_tcp_meant = network.map_or(report.backend == Some(Backend::Fallback), |network| network.is_tcp());
+    let transports = result.measured.execution.as_ref().map_or(&[][..], |execution| &execution.transports);
+    let took_tcp = transports.iter().any(|transport| transport.strip_prefix("NET/") == Some(SOCKET));
+    if is_tcp_meant || !(took_tcp || transports.is_empty()) {
+        return None;
+    }
+    let found = if took_tcp { "went over TCP" } else { "shows no NCCL connection, so it may have gone over TCP" };
+    let advice = match network {
+        Some(network) => format!(
+            "The network {} must use {}: check that the image has its libraries, and that no NCCL_ variable turns it off.",
+            network.name, network.transport
+        ),
+        None => "Name the RDMA network in spec.network, or set network: tcp if TCP is meant.".to_owned(),
+    };
+    Some(Outcome::no_verdict(Reason::WrongTransport, format!("{} {found}. {advice}", result.name)))
+}
