@@ -25,7 +25,7 @@ need() {
 }
 
 if [[ ${1:-} == nccl ]]; then
-  need "${nccl%-*}-2.29" nccl=2.29
+  need "${nccl%-*}-2.29" nccl=2.29 libstdcxx=15 libgcc=15
   exit
 fi
 need "$oldest" cuda-nvrtc=12.0.76

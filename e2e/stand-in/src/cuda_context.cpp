@@ -27,7 +27,9 @@ CUresult cuGetErrorName(CUresult status, const char** name) {
 
 // The order is the reverse of NVML's, so that matching by index would measure the wrong GPU.
 CUresult cuInit(unsigned flags) {
-  RULE(flags == 0 && !started, "flags are 0, and it is called once");
+  RULE(flags == 0, "flags are 0");
+  // NVIDIA's NCCL calls it again.
+  if (started) return CUDA_SUCCESS;
   if (int status = node::number("cuda_init_error", 0)) return (CUresult)status;
   std::string visible = getenv("CUDA_VISIBLE_DEVICES") ?: "";
   for (int gpu = node::gpus() - 1; gpu >= 0; gpu--) {

@@ -13,9 +13,10 @@ fn it_takes_the_calls_until_it_needs_a_gpu() -> Result<()> {
     let gang = Gang::enrol(2)?;
     for place in 0..2 {
         stand_in::install(&gang.folder(place), "")?;
-        let library = gang.folder(place).join("libnccl.so.2");
-        fs::remove_file(&library)?;
-        symlink(installed("nvidia/nccl-2.29/lib/libnccl.so.2").canonicalize()?, &library)?;
+        fs::remove_file(gang.folder(place).join("libnccl.so.2"))?;
+        for library in ["libnccl.so.2", "libstdc++.so.6", "libgcc_s.so.1"] {
+            symlink(installed("nvidia/nccl-2.29/lib").join(library).canonicalize()?, gang.folder(place).join(library))?;
+        }
     }
     let plan = json!({"benchmarks": [{"name": "across", "collective": {"sizes": [4096]}}], "group": {"size": 2}});
     let step = gang.merge(gang.start_all(&serde_json::from_value(plan)?)?)??;
