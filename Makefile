@@ -25,7 +25,7 @@ help:
 	@echo 'make down      stop the local cluster'
 	@echo 'make test      run lints, unit tests and end-to-end tests'
 	@echo 'make check     run lints and every test that needs no cluster'
-	@echo 'make soak      run every fault test, groups on four nodes, the guides, and the tests on Dynamo, VictoriaMetrics and recordings of Kueue'
+	@echo 'make soak      run every fault test, groups and fabric checks on four nodes, the guides, and the tests on Dynamo, VictoriaMetrics and recordings of Kueue'
 	@echo 'make bench     measure the operator at 1,000 nodes and TenantSLOs, and 20,000 Workloads; BENCH_ARGS=--help for other sizes'
 	@echo 'make lint      run the lints alone'
 	@echo 'make bench-slo measure what a TenantSLO costs Prometheus, and how exact its budget is'
@@ -69,7 +69,7 @@ bench-slo:
 soak: tools
 	@e2e/install-dynamo.sh
 	@bash e2e/stand-in/install-tools.sh nccl
-	cargo test --workspace --no-fail-fast --test cluster --test soak -- faults:: groups:: guides:: real:: $(TEST_FLAGS)
+	cargo test --workspace --no-fail-fast --test cluster --test soak -- fabric:: faults:: groups:: guides:: real:: $(TEST_FLAGS)
 
 # With symbols, so that a profiler can name what it finds.
 bench: export CARGO_PROFILE_RELEASE_STRIP = none

@@ -15,6 +15,10 @@ pub fn environment() -> Environment {
     }
 }
 
+pub fn name() -> Option<String> {
+    read(Path::new("/proc/sys/kernel/hostname"))
+}
+
 pub fn chassis_celsius() -> Option<u16> {
     hottest_board_zone(Path::new("/sys/class/thermal"))
 }

@@ -1,9 +1,9 @@
-//! Measures the GPUs of one node, alone or as a member of a group.
+//! Measures the GPUs of one node, alone or as a member of a group, or its network in a fabric check.
 //!
 //! ```text
 //! cli ── Plan ──> supervisor ── Request ──> worker (a child process) ──> bench ──> backend (CUDA or the CPU)
 //!     <─ Report ─     │      <── Event ───
-//!                  telemetry (NVML), group (the other members)
+//!                  telemetry (NVML), group and fabric (the other members)
 //! ```
 //!
 //! The supervisor never calls CUDA, so a benchmark that hangs or crashes still ends in a report that names it.
@@ -12,6 +12,7 @@ mod backend;
 mod bench;
 mod cli;
 mod command;
+mod fabric;
 mod group;
 mod host;
 mod supervisor;

@@ -72,7 +72,7 @@ impl Gang {
 
     /// Gives one member a roster.
     pub fn introduce(&self, place: usize, members: &[Member]) -> Result<()> {
-        let roster = Roster { at: jiff::Timestamp::now(), members: members.to_vec() };
+        let roster = Roster { at: jiff::Timestamp::now(), members: members.to_vec(), admitted: Vec::new() };
         Ok(fs::write(self.folder(place).join("roster"), serde_json::to_vec(&roster)?)?)
     }
 

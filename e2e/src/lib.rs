@@ -13,6 +13,7 @@
 pub mod admission;
 mod cluster;
 mod deploy;
+pub mod fabric;
 pub mod faults;
 mod gang;
 mod harness;

@@ -38,6 +38,13 @@ pub fn in_groups(test: &Test, size: u16, changes: Value) -> Value {
     spec
 }
 
+/// A fabric check of the test's nodes, with `changes` merged in.
+pub fn of_fabric(test: &Test, changes: Value) -> Value {
+    let mut spec = short(test, json!({"fabric": {"testTimeout": "10s"}, "benchmarks": null, "budgets": null}));
+    merge(&mut spec, changes);
+    spec
+}
+
 /// Changes that make a group's benchmark a launched command, which is read as nccl-tests' output.
 pub fn launched(launcher: &str, image: &str, args: &[&str]) -> Value {
     // The ranks outnumber the cores.

@@ -13,6 +13,7 @@ mod duration;
 mod encoding;
 mod environment;
 mod execution;
+pub mod fabric;
 mod finite;
 pub mod hardware;
 pub mod plan;

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Answer, Environment, Execution, Finite, Label, Point, Series, Text,
+    Answer, Environment, Execution, Finite, Label, Point, Series, Text, fabric,
     hardware::{Fault, Record, Validity},
     plan::Plan,
 };
@@ -39,6 +39,9 @@ pub struct Report {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub members: Vec<GroupMember>,
+    /// In a fabric check: this node's tests.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Box<fabric::Entry>>,
     /// The state of the hardware before and after; absent on the fallback backend, and in a group's report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware: Option<Record>,
@@ -156,6 +159,7 @@ pub enum Cause {
     MemberLost,
     NetworkUnusable,
     MissingLauncher,
+    WrongTransport,
 }
 
 impl Problem {
@@ -203,6 +207,7 @@ impl Report {
             problem: None,
             environment: Environment::default(),
             members: Vec::new(),
+            fabric: None,
             hardware: None,
             faults: Vec::new(),
             warnings: Vec::new(),

@@ -10,6 +10,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use crate::{Problem, Text};
 
@@ -30,6 +31,9 @@ pub struct Roster {
     pub at: Timestamp,
     /// The first one leads.
     pub members: Vec<Member>,
+    /// In a fabric check the members are only its coordinator. That one is also given the [`fingerprint`] of every key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub admitted: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,11 @@ pub struct Member {
     pub address: IpAddr,
     /// Its SubjectPublicKeyInfo, in hexadecimal.
     pub key: String,
+}
+
+/// Half of a key's SHA-256, so that those of 5,000 nodes fit in a pod's annotations.
+pub fn fingerprint(key: &str) -> String {
+    hex::encode(&Sha256::digest(key)[..16])
 }
 
 /// Why a step's group broke up, if that is how the step ended.

@@ -87,12 +87,12 @@ impl Better {
 }
 
 impl Metric {
-    pub(crate) fn new(name: &str, unit: &str, better: Better) -> Self {
+    pub fn new(name: &str, unit: &str, better: Better) -> Self {
         Self { name: name.into(), unit: unit.into(), better }
     }
 
     /// Of the built-in collectives and of nccl-tests alike.
-    pub(crate) fn bus_bandwidth() -> Self {
+    pub fn bus_bandwidth() -> Self {
         Self::new("busBandwidth", "GB/s", Better::Higher)
     }
 

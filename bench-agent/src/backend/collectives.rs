@@ -21,6 +21,8 @@ pub trait Collectives: Backend {
     fn join(&self, devices: &[Self::Device], company: Option<&Company<'_>>) -> Result<(Self::Group, String)>;
     /// Queues one collective on each of this node's ranks.
     fn exchange(&self, group: &Self::Group, sweep: Sweep, ranks: &[Rank<'_, Self>]) -> Result<()>;
+    /// Queues a message to the rank at this place, and one from it, in a group with one device on each node.
+    fn swap(&self, group: &Self::Group, peer: usize, rank: &Rank<'_, Self>) -> Result<()>;
     fn fill_share(&self, rank: &Rank<'_, Self>, share: &Share) -> Result<()>;
     /// Waits, and counts the words that are as [`Self::fill_share`] would write them.
     fn count_right(&self, rank: &Rank<'_, Self>, shares: &[Share]) -> Result<u64>;

@@ -12,6 +12,7 @@ mod numerics;
 mod patterns;
 mod peer;
 mod pipeline;
+pub mod rail;
 mod recorder;
 mod sampler;
 mod transfer;

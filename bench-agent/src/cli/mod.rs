@@ -1,6 +1,7 @@
 //! The command line.
 
 mod benchmark;
+mod fabric;
 mod outcome;
 mod plan;
 mod run;
@@ -18,6 +19,7 @@ use signal_hook::{
     iterator::Signals,
 };
 
+const FAILED: u8 = 1;
 /// The exit status for anything that could not be measured, bad usage included.
 const NOT_MEASURED: u8 = 2;
 
@@ -29,6 +31,9 @@ enum Cli {
     Run(Box<run::Arguments>),
     /// Measure the plan in $ASSAY_PLAN and seal the report for the operator, as a pod does
     Step(step::Arguments),
+    /// Find the slow node, NIC or path among several machines
+    #[command(subcommand)]
+    Fabric(fabric::Role),
     /// Copy this program into a folder, from where a step in another image can run it
     Install { dir: std::path::PathBuf },
     /// Install, and make the key by which the other members of a group will know this pod
@@ -52,6 +57,7 @@ pub fn main() -> ExitCode {
     let outcome = exit_on_signals().and_then(|()| match cli {
         Cli::Run(arguments) => run::run(&arguments),
         Cli::Step(arguments) => step::run(&arguments),
+        Cli::Fabric(role) => fabric::run(&role),
         Cli::Enrol { dir, log } => step::enrol(&dir, &log).map(|()| ExitCode::SUCCESS),
         Cli::Relay { host, words } => crate::command::relay::call(host, &words).map(|()| ExitCode::SUCCESS),
         Cli::Install { dir } => crate::command::install(&dir).map(|()| ExitCode::SUCCESS),

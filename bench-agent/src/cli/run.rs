@@ -10,10 +10,8 @@ use anyhow::Context;
 use assay_report::{Cause, Report, plan::Plan};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::{NOT_MEASURED, outcome::Outcome, plan::Flags, table};
+use super::{FAILED, NOT_MEASURED, outcome::Outcome, plan::Flags, table};
 use crate::supervisor::{self, Scope};
-
-const FAILED: u8 = 1;
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 all was measured and right; 1 a wrong result or a hardware fault; \
@@ -30,7 +28,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Output {
+pub enum Output {
     Table,
     Json,
 }

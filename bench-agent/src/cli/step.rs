@@ -3,6 +3,7 @@
 use std::{
     env, fs,
     io::{self, Write},
+    net::IpAddr,
     path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
@@ -11,13 +12,15 @@ use std::{
 use anyhow::Context;
 use assay_report::{
     Report,
+    fabric::{Entry, NODE_VARIABLE, SWITCH_VARIABLE},
     plan::{Benchmark, Plan},
     roster::{ADDRESS_VARIABLE, BROKE_UP, KEY_FOLDER_VARIABLE, ROSTER_VARIABLE},
     transport::{self, PLAN_VARIABLE},
 };
 
 use crate::{
-    group::{Group, Identity},
+    fabric,
+    group::{self, Group, Identity},
     supervisor::{self, Scope},
 };
 
@@ -48,6 +51,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let scope = Scope { only: None, given: env::var("NVIDIA_VISIBLE_DEVICES").ok() };
     let measured = match plan.group {
         Some(_) => measure_together(&plan, &scope, arguments.first)?,
+        None if plan.fabric.is_some() => Ok(check_the_fabric(&plan, &scope)?),
         None => Ok(supervisor::measure(&plan, &scope, announce)),
     };
     match measured {
@@ -70,14 +74,30 @@ pub fn enrol(folder: &Path, log: &TerminationLog) -> anyhow::Result<()> {
 }
 
 fn measure_together(plan: &Plan, scope: &Scope, is_first: bool) -> anyhow::Result<crate::Result<Report>> {
-    let variable = |name: &str| env::var(name).with_context(|| format!("a member of a group needs ${name}"));
-    let identity = Identity::load(Path::new(&variable(KEY_FOLDER_VARIABLE)?))?;
-    let address = variable(ADDRESS_VARIABLE)?.parse().with_context(|| format!("${ADDRESS_VARIABLE}"))?;
+    let (identity, address) = as_member()?;
     let shortest = plan.benchmarks.iter().map(|benchmark| benchmark.timeout(&plan.sampling)).min();
     let silence = shortest.unwrap_or_default().clamp(SILENCE.0, SILENCE.1);
     eprintln!("waiting for the other members");
     let group = Group::meet(identity, address, Path::new(&variable(ROSTER_VARIABLE)?), is_first, silence);
     Ok(group.and_then(|mut group| supervisor::measure_together(plan, scope, &mut group, announce)))
+}
+
+fn check_the_fabric(plan: &Plan, scope: &Scope) -> anyhow::Result<Report> {
+    let (identity, address) = as_member()?;
+    let switch = env::var(SWITCH_VARIABLE).ok().map(Into::into);
+    let entry = Entry { switch, ..Entry::of(&variable(NODE_VARIABLE)?) };
+    eprintln!("waiting for the other members");
+    let roster = group::wait_for_roster(Path::new(&variable(ROSTER_VARIABLE)?));
+    Ok(fabric::in_a_pod(plan, scope, identity, (entry, address), roster))
+}
+
+fn as_member() -> anyhow::Result<(Identity, IpAddr)> {
+    let identity = Identity::load(Path::new(&variable(KEY_FOLDER_VARIABLE)?))?;
+    Ok((identity, variable(ADDRESS_VARIABLE)?.parse().with_context(|| format!("${ADDRESS_VARIABLE}"))?))
+}
+
+fn variable(name: &str) -> anyhow::Result<String> {
+    env::var(name).with_context(|| format!("a member of a group needs ${name}"))
 }
 
 fn announce(benchmark: &Benchmark) {

@@ -9,7 +9,6 @@ use std::{
 use assay_report::{Cause, Problem, roster::Member};
 use serde::{Deserialize, Serialize};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     sync::mpsc::{self, UnboundedReceiver, UnboundedSender},
     time::timeout,
 };
@@ -17,11 +16,10 @@ use tokio::{
 use super::{
     blame::Blame,
     meeting::{Link, Meeting, unusable},
+    wire::{self, Outlet, line},
 };
 use crate::Result;
 
-/// A link with nothing to carry gets an empty line this often.
-const HEARTBEAT: Duration = Duration::from_secs(1);
 /// How long a member that leaves waits for the others to have read its last words.
 const FAREWELL: Duration = Duration::from_secs(5);
 
@@ -60,13 +58,9 @@ impl Bus {
         let silence = if leads { self.silence } else { self.silence + FAREWELL };
         let (arrivals, mut arrived) = mpsc::unbounded_channel();
         let open = |(place, link): (usize, Link)| open(link, place, &meeting.members[place], silence, arrivals.clone());
-        let peers: Vec<UnboundedSender<Arc<str>>> = links.into_iter().map(open).collect();
+        let peers: Vec<Outlet> = links.into_iter().map(open).collect();
         drop(arrivals);
         let tell = |line: Arc<str>| peers.iter().for_each(|peer| drop(peer.send(line.clone())));
-        let line = |sent: &Sent| Arc::from(serde_json::to_string(sent).unwrap_or_default() + "\n");
-        if leads {
-            tell("\n".into());
-        }
         absent.iter().for_each(|problem| tell(line(&(0, Message::BrokenUp(problem.clone())))));
         met.send(absent.map_or(Ok(()), Err)).ok();
         loop {
@@ -98,47 +92,20 @@ impl Bus {
     }
 }
 
-/// Gives the way to write to the member at `place`. What it says goes to `arrivals`, and at last that it is lost.
+/// What the member at `place` says goes to `arrivals`, and at last that it is lost.
 fn open(
     link: Link,
     place: usize,
     member: &Member,
     silence: Duration,
     arrivals: UnboundedSender<(usize, Sent)>,
-) -> UnboundedSender<Arc<str>> {
-    let (reader, mut writer) = tokio::io::split(link);
-    let (sender, mut lines) = mpsc::unbounded_channel::<Arc<str>>();
-    let (is_reading, mut has_ended) = tokio::sync::oneshot::channel::<()>();
-    tokio::spawn(async move {
-        while let Some(line) = timeout(HEARTBEAT, lines.recv()).await.unwrap_or_else(|_| Some("\n".into())) {
-            if has_ended.try_recv().is_ok() {
-                break;
-            }
-            writer.write_all(line.as_bytes()).await?;
-            writer.flush().await?;
-        }
-        writer.shutdown().await
-    });
+) -> Outlet {
     let node = member.node.clone();
-    tokio::spawn(async move {
-        let mut lines = BufReader::new(reader).lines();
-        let fate = loop {
-            match timeout(silence, lines.next_line()).await {
-                Ok(Ok(Some(line))) => {
-                    serde_json::from_str(&line).into_iter().for_each(|sent| drop(arrivals.send((place, sent))))
-                }
-                Ok(_) => break "left the group before its end: see why its pod stopped".to_owned(),
-                Err(_) => {
-                    break format!(
-                        "has been silent for {}: it hangs, or is cut off",
-                        assay_report::Duration::from(silence)
-                    );
-                }
-            }
+    wire::open(link, silence, move |line| {
+        let sent = match line {
+            Ok(line) => serde_json::from_str(line).ok(),
+            Err(fate) => Some((place, Message::BrokenUp(Problem::new(Cause::MemberLost, format!("{node} {fate}"))))),
         };
-        let lost = Problem::new(Cause::MemberLost, format!("{node} {fate}"));
-        arrivals.send((place, (place, Message::BrokenUp(lost)))).ok();
-        is_reading.send(()).ok();
-    });
-    sender
+        sent.into_iter().for_each(|sent| drop(arrivals.send((place, sent))));
+    })
 }

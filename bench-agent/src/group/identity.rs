@@ -1,9 +1,10 @@
 //! A member's key, and TLS between members that know each other by their public keys alone (RFC 7250).
 
-use std::{fs, io::Write, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
+use std::{collections::HashSet, fs, io::Write, num::NonZeroU32, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
 
 use anyhow::Context;
-use assay_report::roster::Member;
+use assay_report::roster::{Member, fingerprint};
+use ring::pbkdf2;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
     client::{
@@ -21,7 +22,11 @@ use rustls::{
 };
 
 const KEY_FILE: &str = "member.key";
+const TOKEN_ROUNDS: NonZeroU32 = NonZeroU32::new(20_000).unwrap();
+/// What comes before the seed in a private key, as in section 10.3 of RFC 8410.
+const ED25519_PKCS8_HEAD: [u8; 16] = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
 
+#[derive(Clone)]
 pub struct Identity(Arc<CertifiedKey>);
 
 impl Identity {
@@ -39,6 +44,17 @@ impl Identity {
     pub fn load(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(KEY_FILE);
         let key = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Self::of(key)
+    }
+
+    /// The key that all who know this secret have.
+    pub fn of_token(token: &str) -> anyhow::Result<Self> {
+        let mut seed = [0; 32];
+        pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, TOKEN_ROUNDS, b"gpu-assay fabric", token.as_bytes(), &mut seed);
+        Self::of([&ED25519_PKCS8_HEAD[..], &seed].concat())
+    }
+
+    fn of(key: Vec<u8>) -> anyhow::Result<Self> {
         let key = default_provider().key_provider.load_private_key(PrivatePkcs8KeyDer::from(key).into())?;
         let public = key.public_key().context("the key has no public half")?.to_vec();
         Ok(Self(Arc::new(CertifiedKey::new(vec![public.into()], key))))
@@ -49,20 +65,21 @@ impl Identity {
         hex::encode(&self.0.cert[0])
     }
 
-    pub fn as_server_of(&self, clients: &[Member]) -> Result<ServerConfig, Error> {
+    /// `clients` are the fingerprints of their keys.
+    pub fn as_server_of(&self, clients: impl IntoIterator<Item = String>) -> Result<ServerConfig, Error> {
         let mut config = ServerConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&TLS13])?
-            .with_client_cert_verifier(Arc::new(Known(clients.to_vec())))
+            .with_client_cert_verifier(Arc::new(Known(clients.into_iter().collect())))
             .with_cert_resolver(Arc::new(AlwaysResolvesServerRawPublicKeys::new(self.0.clone())));
         config.send_tls13_tickets = 0;
         Ok(config)
     }
 
-    pub fn as_client_of(&self, server: &Member) -> Result<ClientConfig, Error> {
+    pub fn as_client_of(&self, server_key: &str) -> Result<ClientConfig, Error> {
         Ok(ClientConfig::builder_with_provider(default_provider().into())
             .with_protocol_versions(&[&TLS13])?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Known(vec![server.clone()])))
+            .with_custom_certificate_verifier(Arc::new(Known([fingerprint(server_key)].into())))
             .with_client_cert_resolver(Arc::new(AlwaysResolvesClientRawPublicKeys::new(self.0.clone()))))
     }
 }
@@ -81,15 +98,15 @@ pub fn place_of(key: &CertificateDer<'_>, members: &[Member]) -> Option<usize> {
     members.iter().position(|member| member.key == key)
 }
 
-/// Accepts these members, and nobody else.
+/// Accepts the keys that have these fingerprints, and no other.
 #[derive(Debug)]
-struct Known(Vec<Member>);
+struct Known(HashSet<String>);
 
 type Signature = Result<HandshakeSignatureValid, Error>;
 
 impl Known {
     fn check(&self, key: &CertificateDer<'_>) -> Result<(), Error> {
-        place_of(key, &self.0).map(drop).ok_or(CertificateError::UnknownIssuer.into())
+        self.0.get(&fingerprint(&hex::encode(key))).map(drop).ok_or(CertificateError::UnknownIssuer.into())
     }
 }
 
@@ -168,8 +185,9 @@ mod tests {
             roster.map(|it| Member { node: "n".into(), address: [127, 0, 0, 1].into(), key: it.public_key() });
         let (near, far) = tokio::io::duplex(1 << 16);
         let name = ServerName::from(leader.address);
-        let connect = TlsConnector::from(Arc::new(client.as_client_of(&leader).unwrap())).connect(name, near);
-        let accept = TlsAcceptor::from(Arc::new(server.as_server_of(&[follower]).unwrap())).accept(far);
+        let connect = TlsConnector::from(Arc::new(client.as_client_of(&leader.key).unwrap())).connect(name, near);
+        let accept =
+            TlsAcceptor::from(Arc::new(server.as_server_of([fingerprint(&follower.key)]).unwrap())).accept(far);
         let (connected, accepted) = tokio::join!(connect, accept);
         [connected.is_ok(), accepted.is_ok()]
     }

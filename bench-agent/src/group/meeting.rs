@@ -9,7 +9,7 @@ use std::{
 
 use assay_report::{
     Cause, Problem,
-    roster::{Member, PORT},
+    roster::{Member, PORT, fingerprint},
 };
 use tokio::{
     io::AsyncReadExt,
@@ -52,7 +52,8 @@ impl Meeting {
 
     /// The links of those that came, by place, and the problem if any did not.
     pub async fn receive(&self, listener: TcpListener) -> Result<(Vec<(usize, Link)>, Option<Problem>)> {
-        let acceptor = TlsAcceptor::from(Arc::new(self.identity.as_server_of(&self.members[1..]).map_err(unusable)?));
+        let others = self.members[1..].iter().map(|member| fingerprint(&member.key));
+        let acceptor = TlsAcceptor::from(Arc::new(self.identity.as_server_of(others).map_err(unusable)?));
         let mut links: Vec<Option<Link>> = self.members.iter().map(|_| None).collect();
         let mut handshakes = JoinSet::new();
         let all_have_come = async {
@@ -89,7 +90,7 @@ impl Meeting {
     /// Returns once the leader speaks, which it does when all have come.
     pub async fn join(&self) -> Result<Link> {
         let leader = &self.members[0];
-        let connector = TlsConnector::from(Arc::new(self.identity.as_client_of(leader).map_err(unusable)?));
+        let connector = TlsConnector::from(Arc::new(self.identity.as_client_of(&leader.key).map_err(unusable)?));
         let start = Instant::now();
         let dial = async {
             loop {

@@ -12,6 +12,7 @@ pub mod checks;
 mod identity;
 mod meeting;
 mod nccl_log;
+pub mod wire;
 
 use std::{
     collections::VecDeque,
@@ -66,12 +67,7 @@ impl Group {
         // Before the roster says who leads, so that nobody dials too early.
         let listener = TcpListener::bind((address, PORT))
             .map_err(|error| unusable(format!("cannot listen at {address}, port {PORT}: {error}")))?;
-        let Roster { members, .. } = loop {
-            match fs::read(roster).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
-                Some(roster) => break roster,
-                None => thread::sleep(ROSTER_POLL),
-            }
-        };
+        let members = wait_for_roster(roster).members;
         let key = identity.public_key();
         let place = members.iter().position(|member| member.key == key);
         let place = place.ok_or_else(|| Problem::new(Cause::SetupError, "the roster lacks this pod's key"))?;
@@ -212,6 +208,15 @@ impl Drop for Group {
     fn drop(&mut self) {
         self.outbox = None;
         self.bus.take().map(JoinHandle::join);
+    }
+}
+
+pub fn wait_for_roster(file: &Path) -> Roster {
+    loop {
+        match fs::read(file).ok().and_then(|json| serde_json::from_slice(&json).ok()) {
+            Some(roster) => return roster,
+            None => thread::sleep(ROSTER_POLL),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ pub struct NcclLog(PathBuf);
 
 impl NcclLog {
     pub fn new() -> io::Result<Self> {
-        let folder = env::temp_dir().join("gpu-assay-nccl");
+        let folder = env::temp_dir().join(format!("gpu-assay-nccl-{}", std::process::id()));
         fs::create_dir_all(&folder).map(|()| Self(folder))
     }
 
@@ -26,6 +26,16 @@ impl NcclLog {
         let logging = [("NCCL_DEBUG", "INFO"), ("NCCL_DEBUG_SUBSYS", "INIT,NET"), ("NCCL_DEBUG_FILE", &file)];
         let transport = network.map(|network| ("NCCL_NET", &*network.transport));
         logging.into_iter().chain(transport).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    }
+
+    /// NCCL prefers any interface whose name starts with `ib`, and the members know each other by another.
+    pub fn interface_variable(interface: &str) -> (String, String) {
+        ("NCCL_SOCKET_IFNAME".to_owned(), format!("={interface}"))
+    }
+
+    pub fn worker_variables(&self, network: Option<&Network>, interface: &str) -> Vec<(String, String)> {
+        let interface = Some(Self::interface_variable(interface)).filter(|(name, _)| env::var_os(name).is_none());
+        interface.into_iter().chain(self.variables(network)).collect()
     }
 
     /// Adds the transports, and to a problem NCCL's first warning, which is where it explains its errors.

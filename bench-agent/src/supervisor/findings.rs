@@ -39,7 +39,7 @@ impl<'a> Findings<'a> {
             Event::Answer(answer) => self.keep_worst(answer),
             Event::NotApplicable(why) => self.measured.not_applicable = Some(why),
             Event::Problem(problem) => self.add_problem(problem),
-            Event::LinkBusy(_) | Event::Gives(_) | Event::Warning(_) | Event::Done => {}
+            Event::LinkBusy(_) | Event::Gives(_) | Event::Rail(..) | Event::Warning(_) | Event::Done => {}
         }
     }
 

@@ -14,12 +14,14 @@ use assay_report::{
     Backend, Cause, Problem, Report,
     plan::{BackendPolicy, Benchmark, Plan},
 };
+pub use child::Child;
 pub use selection::Scope;
 use session::Session;
 use watch::Watch;
 
 use crate::{
     Result,
+    backend::Target,
     group::Group,
     host,
     vendor::nvidia::telemetry::{self, Monitor},
@@ -64,6 +66,17 @@ pub fn measure_together(
     }
     session.finish(&mut report);
     Ok(fit(report))
+}
+
+/// A report with no results, and the GPUs that would be measured. It has a problem if they are not fit for that.
+pub fn look_over(plan: &Plan, scope: &Scope) -> (Report, Vec<Target>) {
+    let (mut report, watch) = begin(plan, scope, Instant::now());
+    let fault = report.faults.first().map(|fault| Problem::new(Cause::HardwareRefused, fault.message.clone()));
+    let slices = report.environment.gpus.iter().any(|gpu| gpu.mig_profile.is_some());
+    let slices = slices.then(|| Problem::new(Cause::SetupError, "NCCL cannot use MIG slices: it needs whole GPUs."));
+    report.problem = report.problem.take().or(fault).or(slices).or_else(|| watch?.refusal());
+    let targets = session::crews(&report.environment.gpus).concat();
+    (report, targets)
 }
 
 /// A report that has its backend, or else its problem. There is a watch if the backend is a device.

@@ -235,7 +235,7 @@ impl<'a> Session<'a> {
 }
 
 /// Whole GPUs share a process. CUDA shows a process only one MIG slice, so each of those takes a turn in its own.
-fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
+pub fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
     let target = |gpu: &Gpu| Target {
         index: gpu.index,
         uuid: gpu.uuid.to_string(),

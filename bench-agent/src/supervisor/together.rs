@@ -97,14 +97,8 @@ impl<'a> Together<'a> {
         self.group
     }
 
-    /// NCCL prefers any interface whose name starts with `ib`, and the members know each other by another.
-    fn nccl_interface(&self) -> (String, String) {
-        ("NCCL_SOCKET_IFNAME".to_owned(), format!("={}", self.interface))
-    }
-
     pub fn worker_variables(&self) -> Vec<(String, String)> {
-        let interface = Some(self.nccl_interface()).filter(|(name, _)| env::var_os(name).is_none());
-        interface.into_iter().chain(self.log.variables(self.network)).collect()
+        self.log.worker_variables(self.network, &self.interface)
     }
 
     /// The worker's next event. Its gatherings are served on the way.
@@ -135,7 +129,7 @@ impl<'a> Together<'a> {
         let Some(mut invocation) = self.invocation(command, &mut relay, &mut meanwhile)? else {
             return Ok(Measured::default());
         };
-        invocation.defaults.push(self.nccl_interface());
+        invocation.defaults.push(NcclLog::interface_variable(&self.interface));
         invocation.overrides.extend(self.log.variables(self.network));
         let is_daemon = command.launcher == Some(Launcher::Mpi) && self.group.place() > 0;
         let limit = self.limit;

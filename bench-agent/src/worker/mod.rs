@@ -1,6 +1,7 @@
 //! The child process that measures. It serves benchmark after benchmark, since starting CUDA takes seconds.
 
 mod protocol;
+mod rails;
 
 use std::{
     fs::File,
@@ -16,7 +17,7 @@ use std::{
 };
 
 use nix::sys::signal::{Signal, raise};
-pub use protocol::{Event, Request, Work};
+pub use protocol::{Event, FabricTest, RailEvent, Request, Work};
 use serde_json::Value;
 
 use crate::{
@@ -75,12 +76,15 @@ pub fn serve() -> anyhow::Result<()> {
     Ok(())
 }
 
-fn listen(line: &Line, works: &Sender<Work>, gatherings: &Sender<Vec<Value>>) {
+fn listen(line: &Arc<Line>, works: &Sender<Work>, gatherings: &Sender<Vec<Value>>) {
+    let mut rails = Vec::new();
     for request in serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter().map_while(Result::ok) {
         match request {
             Request::Run(work) => drop(works.send(*work)),
             Request::LinkRead => line.link_read.store(true, Ordering::Relaxed),
             Request::Gathered(values) => drop(gatherings.send(values)),
+            Request::Test(test) => rails = rails::start(*test, line.clone()),
+            Request::GatheredOnRail(rail, values) => drop(rails.get(rail).map(|rail| rail.send(values))),
         }
     }
     vanish();

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use assay_report::{
-    Answer, Label, Problem, Series, Text,
+    Answer, Finite, Label, Problem, Series, Text,
     plan::{Kind, Sampling},
     roster::Member,
 };
@@ -19,6 +19,30 @@ pub enum Request {
     LinkRead,
     /// The answer to [`Event::Gives`]: every member's value.
     Gathered(Vec<Value>),
+    /// A fabric test, which is a worker's only work.
+    Test(Box<FabricTest>),
+    /// The answer to this rail's [`RailEvent::Gives`].
+    GatheredOnRail(usize, Vec<Value>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FabricTest {
+    /// One for each rail. With none, the CPU stands in with one rail.
+    pub targets: Vec<Target>,
+    pub members: Vec<Member>,
+    /// Which of them this is.
+    pub place: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum RailEvent {
+    /// Its part of a gathering among this rail's ends. It waits for the answer.
+    Gives(Value),
+    /// It has turned to the peer at this place.
+    Turned(usize),
+    /// The peer's place, the GB/s each way, and the percentage of that time for which an end had no processor.
+    Timed(usize, Finite, u8),
+    Failed(Problem),
 }
 
 /// One benchmark to run.
@@ -47,6 +71,8 @@ pub enum Event {
     Starved(u8),
     /// Its part of a gathering among the members of its group. It waits for the answer.
     Gives(Value),
+    /// Of the rail at this place among the targets.
+    Rail(usize, RailEvent),
     Workload(Label),
     Library(Label),
     Series(Series),

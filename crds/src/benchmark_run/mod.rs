@@ -1,5 +1,6 @@
 //! `BenchmarkRun`: measure these nodes once, and give a verdict.
 
+mod fabric;
 mod groups;
 mod nodes;
 mod pod;
@@ -11,6 +12,7 @@ use assay_report::{
     plan::{BackendPolicy, Benchmark, Sampling, Suite},
     schema,
 };
+pub use fabric::{Fabric, FabricStatus};
 pub use groups::Groups;
 use kube::CustomResource;
 pub use nodes::*;
@@ -39,6 +41,7 @@ use crate::criteria::{Baseline, Compare, Criteria, Source};
     printcolumn(name = "Backend", type_ = "string", json_path = ".status.backend"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Findings", type_ = "string", json_path = ".status.fabric.summary"),
     printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1")
 )]
 #[serde(rename_all = "camelCase")]
@@ -52,7 +55,8 @@ use crate::criteria::{Baseline, Compare, Criteria, Source};
         "rule": "!(self.recordNodeVerdict && has(self.groups))",
         "message": "a group's verdict is of no single node: leave out recordNodeVerdict"
     },
-    {"rule": "has(self.groups) || !has(self.network)", "message": "network needs groups"}
+    {"rule": "!(has(self.groups) && has(self.fabric))", "message": "set groups or fabric, not both"},
+    {"rule": "has(self.groups) || has(self.fabric) || !has(self.network)", "message": "network needs groups or fabric"}
 ]))]
 pub struct BenchmarkRunSpec {
     /// Which nodes to measure.
@@ -60,7 +64,10 @@ pub struct BenchmarkRunSpec {
     /// Measures the nodes in groups, across the network between them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups: Option<Groups>,
-    /// Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+    /// Checks the network between the nodes, in place of benchmarks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Fabric>,
+    /// Which of the operator's networks the groups or the fabric check use. GPUs pass only on one that is named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 63))]
     pub network: Option<String>,

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Targets;
+use super::{FabricStatus, Targets};
 use crate::{
     conditions,
     outcome::{Calibration, Figure, Reason, Verdict},
@@ -62,6 +62,9 @@ pub struct RunStatus {
     /// The thresholds that a Control run found, if it passed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
+    /// What a fabric check found, once it has finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<FabricStatus>,
     /// The targets, worst first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]

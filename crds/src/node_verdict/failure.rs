@@ -71,6 +71,8 @@ pub struct RunSettings {
     pub hardware: hardware::Policy,
     pub budgets: Vec<Budget>,
     pub pod: PodSettings,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<String>,
 }
 
 /// How often one GPU gave a wrong result or an uncorrectable error.
@@ -97,6 +99,7 @@ impl RunSettings {
             hardware: spec.hardware.clone(),
             budgets: spec.criteria.budgets.clone(),
             pod: spec.pod.clone(),
+            network: spec.network.clone(),
         }
     }
 }

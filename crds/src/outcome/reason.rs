@@ -28,6 +28,9 @@ pub enum Reason {
     FabricUnhealthy,
     LinkDegraded,
     PcieReplays,
+    NetworkSlow,
+    NetworkFlaky,
+    FabricFault,
     BudgetMissed,
     BelowFloor,
     ScoreTooLow,
@@ -149,6 +152,11 @@ impl Reason {
         matches!(self, Self::WrongResult | Self::EccErrors)
     }
 
+    /// Whether a Fail for this reason is of the node's network, which only a fabric check measures.
+    pub fn is_of_fabric(self) -> bool {
+        matches!(self, Self::NetworkSlow | Self::NetworkFlaky)
+    }
+
     /// How grave a Fail for this reason is.
     pub fn gravity(self) -> Gravity {
         match self {
@@ -183,6 +191,7 @@ impl From<Cause> for Reason {
             Cause::MemberLost => Self::MemberLost,
             Cause::NetworkUnusable => Self::NetworkUnusable,
             Cause::MissingLauncher => Self::MissingLauncher,
+            Cause::WrongTransport => Self::WrongTransport,
         }
     }
 }

@@ -100,7 +100,7 @@ async fn run_pod(api: Api<Pod>, pod: Pod, is_introduced: bool, reports: Reports)
     if !is_introduced {
         set_status(&api, &pod, "Running", json!({"running": {"startedAt": started}})).await;
     }
-    let is_member = pod.spec.as_ref().is_some_and(|spec| spec.hostname.is_some());
+    let is_member = pod.spec.iter().flat_map(|spec| &spec.init_containers).flatten().any(|it| it.name == "enrol");
     if (is_member && !is_introduced) || pod.labels().get(RUN_LABEL).is_some_and(|run| run == ENDLESS_RUN) {
         return;
     }

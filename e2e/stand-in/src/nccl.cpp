@@ -61,7 +61,7 @@ ncclResult_t ncclCommInitAll(ncclComm_t* comms, int count, const int* ordinals) 
 }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  sockaddr_in address = hub::open();
+  sockaddr_in address = hub::open(hub::listener);
   return memset(id, 0, sizeof *id), memcpy(id->internal + sizeof *id - sizeof address, &address, sizeof address), ncclSuccess;
 }
 
@@ -81,9 +81,9 @@ static ncclResult_t start_across_nodes() {
   bool is_there = wanted == network || wanted == "Socket";
   fprintf(log, is_there ? "m:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/%s/0\n" : "m:1:1 [0] NCCL WARN Error: network %s not found.\n", wanted.c_str());
   fclose(log);
-  size_t processes = starting[0]->ranks / starting.size();
+  size_t processes = starting[0]->ranks / starting.size(), first = starting[0]->rank;
   starting.clear();
-  return !is_there ? ncclInvalidUsage : hub::join(root, processes) ? ncclSuccess : ncclSystemError;
+  return !is_there ? ncclInvalidUsage : hub::join(root, processes) && hub::share_doors(first) ? ncclSuccess : ncclSystemError;
 }
 
 static ncclResult_t add(Kind kind, const void* send, void* receive, size_t count, ncclDataType_t dtype, size_t other, ncclComm_t comm, CUstream stream) {
@@ -163,13 +163,17 @@ ncclResult_t ncclGroupEnd() {
   std::string shared;
   if (!hub::links.empty()) {
     for (const Call& call : calls) shared.append((const char*)&call, sizeof call).append(call.send ?: "", call.sent());
+    const Call& first = calls[0];
+    bool is_swap = calls.size() == 2 && first.kind == SEND && calls[1].kind == RECEIVE && first.other == calls[1].other;
+    if (is_swap) usleep(first.bytes() / node::number(first.comm.context->gpu, "rail_megabytes", 1e6));
     // ncclRemoteError, which this header is too old for.
-    if (!hub::gather(shared)) return (ncclResult_t)6;
+    if (!(is_swap ? hub::swap(first.comm.rank, first.other, shared) : hub::gather(shared))) return (ncclResult_t)6;
     all.clear();
     for (size_t at = 0; at < shared.size(); at += sizeof(Call) + all.back().sent()) {
       memcpy(&all.emplace_back(), &shared[at], sizeof(Call));
       if (all.back().send) all.back().send = &shared[at + sizeof(Call)];
     }
+    if (is_swap) all.insert(all.end(), calls.begin(), calls.end());
   }
   for (const Call& call : calls) {
     auto bytes = std::make_shared<std::string>(received(all, call));

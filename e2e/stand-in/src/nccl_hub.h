@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include <cstring>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,15 @@
 
 namespace hub {
 
-static int listener = -1;
-static std::vector<int> links;
+// Each thread may be in a communicator of its own.
+static thread_local int listener = -1;
+static thread_local std::vector<int> links;
+// By rank, for sends and receives between two.
+static thread_local std::map<size_t, sockaddr_in> doors;
+static thread_local std::map<size_t, int> direct;
+static thread_local int door = -1;
 
-static sockaddr_in open() {
+static sockaddr_in open(int& listener) {
   sockaddr_in address = {AF_INET, 0, {inet_addr(getenv("ASSAY_ADDRESS") ?: "")}, {}};
   socklen_t size = sizeof address;
   listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -52,6 +58,31 @@ static bool gather(std::string& bytes) {
   for (int link : links)
     if (!put(link, bytes)) return false;
   return true;
+}
+
+static bool share_doors(size_t rank) {
+  std::pair<size_t, sockaddr_in> own = {rank, open(door)}, other;
+  std::string all((char*)&own, sizeof own);
+  if (!gather(all)) return false;
+  for (size_t at = 0; at < all.size(); at += sizeof other) memcpy((char*)&other, &all[at], sizeof other), doors.insert(other);
+  return true;
+}
+
+// Replaces the bytes by the peer's. The higher rank dials, and sends first.
+static bool swap(size_t rank, size_t peer, std::string& bytes) {
+  int on = 1;
+  while (!direct.count(peer)) {
+    size_t other = peer;
+    int link = rank > peer ? socket(AF_INET, SOCK_STREAM, 0) : accept(door, nullptr, nullptr);
+    setsockopt(link, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    if (rank > peer && (connect(link, (sockaddr*)&doors[peer], sizeof(sockaddr_in)) || send(link, &rank, sizeof rank, 0) < 0)) return false;
+    if (rank < peer && recv(link, &other, sizeof other, MSG_WAITALL) != sizeof other) return false;
+    direct[other] = link;
+  }
+  std::string own = std::move(bytes);
+  bytes.clear();
+  int link = direct[peer];
+  return rank > peer ? put(link, own) && append_from(link, bytes) : append_from(link, bytes) && put(link, own);
 }
 
 }  // namespace hub

@@ -1,10 +1,12 @@
-//! Groups, in pods on two kubelets. `tests/soak` has those on four, and the faults.
+//! Groups and fabric checks, in pods on two kubelets. `tests/soak` has those on four, and the faults.
 
 use anyhow::Result;
 use assay_crds::outcome::{Reason, Verdict};
 use assay_e2e::{
-    AGENT_IMAGE, Needs, Run, Test, binary, launchers,
-    runs::{assert_ends, in_groups, launched, no_pod_is_left, record, row, run_to_end},
+    AGENT_IMAGE, Needs, Run, Test, binary,
+    fabric::Network,
+    launchers,
+    runs::{assert_ends, in_groups, launched, no_pod_is_left, of_fabric, record, row, run_to_end},
 };
 use serde_json::{Value, json};
 
@@ -58,4 +60,25 @@ async fn what_a_group_lacks_is_said_at_once_with_the_fix() -> Result<()> {
     ends("rdma", 2, json!({"network": "infiniband"}), Reason::NetworkUnusable, "no RDMA device in /dev/infiniband")
         .await?;
     no_pod_is_left(&test).await
+}
+
+#[tokio::test]
+async fn two_nodes_under_the_least_bandwidth_fail_the_fabric_check_and_neither_is_blamed() -> Result<()> {
+    let test = Test::start(Needs::BothNodes).await?;
+    let status = run_to_end(&test, "two", of_fabric(&test, json!({"fabric": {"minBandwidth": "900 TB/s"}}))).await?;
+    assert_ends(&status, Verdict::Fail, Reason::FabricFault, "Ambiguous: node-1, node-2 had no good test");
+    assert_eq!(status.counts.failed, 0);
+    assert!(test.kubectl(&["get", "benchmarkrun", "two"])?.contains("Ambiguous(node-1,node-2)"));
+    let mut report = test.cluster.command(binary("kubectl-assay")?);
+    let page = String::from_utf8(report.args(["report", "two", "-o", "html", "-n", &test.namespace]).output()?.stdout)?;
+    assert!(page.contains("<title>node-1 with node-2: "), "{page}");
+    no_pod_is_left(&test).await
+}
+
+#[test]
+fn with_no_kubernetes_a_node_that_tc_slows_is_named() -> Result<()> {
+    let network = Network::new(4)?;
+    [0, 1, 3].into_iter().try_for_each(|from| network.slow(from, 2, 30))?;
+    assert_eq!(network.check()?, "1 Node[2]");
+    Ok(())
 }

@@ -235,6 +235,23 @@ async fn collective_gate() -> Result<()> {
     Ok(())
 }
 
+/// Four processes on loopback stand in for Slurm's tasks.
+#[tokio::test]
+async fn slow_fabric() -> Result<()> {
+    let reader = Reader::open_with("slow-fabric", Needs::WholeCluster).await?;
+    symlink(binary("bench-agent")?, reader.folder.path().join("bench-agent"))?;
+    stand_in::install(&reader.folder.path().join("driver"), "rail_megabytes=5")?;
+    let slurm = r#"export SLURM_JOB_NUM_NODES=4 LD_LIBRARY_PATH=driver ASSAY_ADDRESS=127.0.0.1
+        srun() { for task in 1 2 3 4; do "${@:3}" --name "gpu-$task" & done; }"#;
+    let script = reader.blocks("sh")[0].replace("0.0.0.0", "127.0.0.1").replace("$(hostname)", "127.0.0.1");
+    // This machine has no RDMA device.
+    let script = script.replace("--transport IB", "--transport Socket");
+    let printed =
+        reader.run(0, &format!("{slurm}\n{}", script.replace(" -o json", " --max-loss-percent 60 -o json")))?;
+    assert!(printed.contains("round 3: 4 nodes all-to-all") && printed.contains("4 of 4 nodes passed"), "{printed}");
+    Ok(())
+}
+
 #[tokio::test]
 async fn slow_node() -> Result<()> {
     let reader = Reader::open("slow-node").await?;

@@ -147,8 +147,8 @@ fn a_member_whose_gpu_hangs_is_named_at_the_timeout() {
 #[test]
 fn a_member_that_dies_or_hangs_is_named_and_not_its_peers() {
     for (place, of_worker, befalls, reason, words) in [
-        (1, false, Signal::SIGKILL, Reason::MemberLost, "node-1 left the group"),
-        (0, false, Signal::SIGKILL, Reason::MemberLost, "node-0 left the group"),
+        (1, false, Signal::SIGKILL, Reason::MemberLost, "node-1 left before the end"),
+        (0, false, Signal::SIGKILL, Reason::MemberLost, "node-0 left before the end"),
         (2, false, Signal::SIGSTOP, Reason::MemberLost, "node-2 has been silent for 5s"),
         (1, true, Signal::SIGKILL, Reason::BenchmarkCrashed, "node-1: the measuring process ended"),
         (1, true, Signal::SIGSTOP, Reason::BenchmarkTimedOut, "node-1: after 5s one of its processes was stopped"),

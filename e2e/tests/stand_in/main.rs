@@ -1,6 +1,7 @@
 //! The unmodified agent on the stand-in driver, with no cluster. Its reports are judged as the operator judges them.
 
 mod command_line;
+mod fabric;
 mod failures;
 mod gpu_check;
 mod groups;

@@ -1,9 +1,9 @@
 //! The kubectl plugin of gpu-assay.
 //!
 //! ```text
-//! files   (check, compare, calibrate) ──┐
-//!                                       ├──> Results ── output ──> table | json | markdown | junit | html
-//! cluster (run, report) ────────────────┘
+//! files   (check, compare, calibrate, fabric) ──┐
+//!                                               ├──> Results ── output ──> table | json | markdown | junit | html
+//! cluster (run, report) ────────────────────────┘
 //!
 //! nodes   (fleet, history, evidence, recheck, release) ── NodeVerdicts ──> table | json | html
 //! cluster (slo) ── a TenantSLO's status ──> table | json
@@ -49,6 +49,7 @@ enum Command {
     Check(files::check::Args),
     Compare(files::compare::CompareArgs),
     Calibrate(files::compare::CalibrateArgs),
+    Fabric(files::fabric::Args),
     Render(render::Args),
 }
 
@@ -96,6 +97,7 @@ fn answer() -> Result<Answer> {
         Command::Check(args) => Answer::of(&files::check::run(&args)?, &args.output),
         Command::Compare(args) => Answer::of(&files::compare::compare(&args)?, &args.output),
         Command::Calibrate(args) => Answer::of(&files::compare::calibrate(&args)?, &args.output),
+        Command::Fabric(args) => Answer::of(&files::fabric::run(&args)?, &args.output),
         Command::Render(args) => render::run(&args).map(Answer::from),
     }
 }

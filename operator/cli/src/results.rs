@@ -1,7 +1,12 @@
 //! What every command comes to, and every output format is drawn from. `-o json` is this, serialized.
 
 use assay_crds::outcome::{Calibration, Changes, Check, Figure, Outcome, Reason, Scorecard, Verdict};
-use assay_report::{Backend, Gpu, Report, Text, hardware::GpuState};
+use assay_fabric::Matrix;
+use assay_report::{
+    Backend, Gpu, Report, Text,
+    fabric::{Finding, Name},
+    hardware::GpuState,
+};
 use assay_verdict::Judgement;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,7 +35,22 @@ pub struct Results {
     pub nodes: Vec<Node>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calibration: Option<Calibration>,
+    #[serde(flatten)]
+    pub fabric: Option<FabricResults>,
     pub warnings: Vec<Text>,
+}
+
+/// What a fabric check has besides.
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FabricResults {
+    /// The most specific first.
+    pub findings: Vec<Finding>,
+    /// The pairs whose tests would tell more.
+    pub next_pairs: Vec<[Name; 2]>,
+    /// Each with what its figures are of.
+    #[serde(skip)]
+    pub matrices: Vec<(String, Matrix)>,
 }
 
 /// A node or a group of a run, a file that was checked, or the one comparison of some files.
@@ -99,6 +119,7 @@ impl Results {
             figures: assay_verdict::fleet_figures(nodes.iter().flat_map(|node| &node.figures)),
             nodes,
             calibration: None,
+            fabric: None,
             warnings: Vec::new(),
         }
     }
@@ -175,7 +196,14 @@ impl Node {
             self.note("kernel", member.kernel_version.as_deref().unwrap_or_default());
         }
         let network = report.plan.group.as_ref().and_then(|group| group.network.as_ref());
+        let network = network.or_else(|| report.plan.fabric.as_ref()?.network.as_ref());
         self.note("network", network.map(|it| format!("{} ({})", it.name, it.transport)).unwrap_or_default());
+        for test in report.fabric.iter().flat_map(|entry| &entry.pairs) {
+            let rails = test.rails.iter().map(|rail| rail.map_or("failed".to_owned(), |figure| figure.to_string()));
+            let failure = test.failure.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
+            let rails = rails.collect::<Vec<String>>().join(", ");
+            self.note(&format!("round {}", test.round), format!("with {}: {rails} GB/s{failure}", test.peer));
+        }
         self.note("agent", &report.agent_version);
         for result in &report.results {
             let measured = &result.measured;

@@ -76,7 +76,7 @@ fn roster(members: &[(&AgentPod, &NodeView)], now: Timestamp) -> Option<Roster> 
         let enrolment = pod.enrolment.as_ref().filter(|_| pod.is_ready_to_meet())?;
         Some(Member { node: node.name.as_str().into(), address: enrolment.address, key: enrolment.key.clone() })
     };
-    Some(Roster { at: now, members: members.iter().map(member).collect::<Option<_>>()? })
+    Some(Roster { at: now, members: members.iter().map(member).collect::<Option<_>>()?, admitted: Vec::new() })
 }
 
 #[cfg(test)]

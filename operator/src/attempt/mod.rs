@@ -5,6 +5,7 @@
 //! ```
 
 pub mod collect;
+pub mod fabric;
 pub mod gang;
 pub mod launch;
 pub mod network;

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use assay_crds::{benchmark_report::MAX_REPORT_BYTES, benchmark_run::BenchmarkRunSpec};
 use assay_report::{
-    plan::{Allocation, Group, Kind, Plan},
+    plan::{Allocation, Fabric, Group, Kind, Plan},
     transport,
 };
 
 use super::{
+    fabric,
     network::Network,
     steps::{self, MAX_STEPS, PodStep},
 };
@@ -34,8 +35,9 @@ pub struct PodPlan {
 }
 
 impl PodPlan {
-    pub fn is_of_a_group(&self) -> bool {
-        self.steps.iter().any(|step| step.plan.group.is_some())
+    /// Whether its pod meets others, in a group or a fabric check.
+    pub fn has_company(&self) -> bool {
+        self.steps.iter().any(|step| step.plan.group.is_some() || step.plan.fabric.is_some())
     }
 }
 
@@ -68,6 +70,9 @@ pub fn validate(spec: &BenchmarkRunSpec, network: Option<Network>) -> Result<(),
 
 /// A group runs only what spans its nodes, and a node alone has nothing to launch across.
 fn check_span(spec: &BenchmarkRunSpec) -> Result<(), String> {
+    if let Some(fabric) = &spec.fabric {
+        return fabric::check(spec, fabric);
+    }
     let Some(groups) = &spec.groups else {
         let launched =
             spec.benchmarks.iter().find(|one| matches!(one.kind, Kind::Command(_)) && one.kind.spans_nodes());
@@ -94,6 +99,7 @@ pub fn whole(spec: &BenchmarkRunSpec, allocation: Allocation) -> Plan {
         sampling: spec.sampling.clone(),
         hardware: spec.hardware.clone(),
         group: spec.groups.as_ref().map(|groups| Group { size: groups.size, network: None }),
+        fabric: spec.fabric.as_ref().map(|fabric| Fabric { settings: fabric.settings.clone(), network: None }.into()),
         ..Plan::default()
     };
     plan.with_suite(spec.suite)
@@ -101,6 +107,12 @@ pub fn whole(spec: &BenchmarkRunSpec, allocation: Allocation) -> Plan {
 
 pub fn resolve(spec: &BenchmarkRunSpec, network: Option<Network>, allocation: Allocation) -> Result<PodPlan, String> {
     let mut whole = whole(spec, allocation);
+    if let Some(fabric) = &mut whole.fabric {
+        fabric.network = network.as_ref().map(Network::planned);
+        let deadline = fabric::deadline(&spec.timeouts, &fabric.settings);
+        let step = PodStep { image: None, env: Vec::new(), mounts: Vec::new(), plan: whole };
+        return Ok(PodPlan { steps: vec![step], allocation, deadline, network });
+    }
     if let Some((group, network)) = whole.group.as_mut().zip(network.as_ref()) {
         let is_slow = group.network.insert(network.planned()).is_tcp() && spec.timeouts.per_node.is_none();
         for one in whole.benchmarks.iter_mut().filter(|one| is_slow && matches!(one.kind, Kind::Collective(_))) {
@@ -234,6 +246,9 @@ mod tests {
             (json!({"groups": {"size": 2}, "benchmarks": [{"name": "a", "gemm": {}}]}), "a measures one node"),
             (json!({"groups": {"size": 4}, "nodes": {"limit": 3}}), "one group takes 4"),
             (json!({"benchmarks": [{"name": "a", "command": launched}]}), "needs spec.groups"),
+            (json!({"fabric": {}, "suite": "Quick"}), "takes no suite"),
+            (json!({"fabric": {"minBandwidth": "40 TFLOP/s"}}), "a unit such as GB/s"),
+            (json!({"fabric": {}, "nodes": {"maxConcurrent": 2}}), "takes no nodes.maxConcurrent"),
             (json!({"pod": {"labels": {"gpuassay.dev/run": "x"}}}), "reserved"),
             (json!({"pod": {"annotations": {"cdi.k8s.io/x": "y"}}}), "reserved"),
         ] {

@@ -18,7 +18,7 @@ const LEAST_SHARED_MIB: u32 = 1024;
 pub fn cores(spec: &BenchmarkRunSpec, plan: &PodPlan, allocatable: u16) -> u16 {
     let mut benchmarks = plan.steps.iter().flat_map(|step| &step.plan.benchmarks);
     // Across nodes, NCCL has a thread for each GPU that feeds the network.
-    let spins = plan.is_of_a_group()
+    let spins = plan.has_company()
         || benchmarks.any(|one| matches!(one.kind, Kind::Submit {} | Kind::Bridge {} | Kind::Pipeline(_)));
     if spins && spec.pod.resources.is_none() { plan.allocation.count.min(allocatable.saturating_sub(1)) } else { 0 }
 }

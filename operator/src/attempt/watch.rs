@@ -50,7 +50,7 @@ pub fn stage_with_no_deadline(pod: &AgentPod, plan: &PodPlan, node: &NodeView, n
 /// After how long its kubelet ends a pod. A group's may wait for the last member to be placed, and then to start.
 pub fn active_deadline(plan: &PodPlan, queue: Duration) -> Duration {
     let of_group = plan.deadline.saturating_add(BACKSTOP).saturating_mul(2).saturating_add(queue);
-    if plan.is_of_a_group() { of_group } else { plan.deadline }
+    if plan.has_company() { of_group } else { plan.deadline }
 }
 
 fn stage_within(time: Duration, pod: &AgentPod, plan: &PodPlan, node: &NodeView, now: Timestamp) -> Stage {

@@ -62,6 +62,11 @@ pub fn whole_node_plan(
     let outcome = report.record.outcome.as_ref().filter(|_| report.is_of(node))?;
     let allocation = |count: u16| Allocation { count, ..Allocation::default() };
     let last = report.record.attempts.last();
+    if run.spec.fabric.is_some() {
+        let may_clear = outcome.verdict == Verdict::Pass && recorded.is_some_and(|it| it.verdict == Verdict::Fail);
+        let last = last.filter(|_| may_clear || outcome.reason.is_of_fabric())?;
+        return Some(plan::whole(&run.spec, allocation(last.gpus)));
+    }
     if last.and_then(|last| last.end.as_ref()).is_none_or(|end| end.reason != outcome.reason) {
         // No pod finds these, yet a node that lost GPUs must not keep its Pass.
         let should_have_gpus = recorded.is_some() || node.gpus.should_offer(&run.spec.gpus.resource);

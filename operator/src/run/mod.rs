@@ -17,6 +17,7 @@ mod breakdowns;
 mod cluster;
 mod controller;
 mod decide;
+mod fabric;
 mod kubernetes;
 #[cfg(test)]
 mod model;

@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use assay_crds::{
     benchmark_report::NodeRecord,
-    benchmark_run::BenchmarkRunSpec,
+    benchmark_run::{BenchmarkRunSpec, FabricStatus},
     criteria::CompareMode,
     outcome::{Calibration, Verdict},
 };
 use assay_verdict::Standing;
+
+use super::fabric::Accounts;
 
 pub type Standings = BTreeMap<String, Standing>;
 
@@ -17,6 +19,8 @@ pub struct Peers {
     added: HashSet<String>,
     groups: assay_verdict::PeerGroups,
     calibration: Option<Calibration>,
+    accounts: Accounts,
+    fabric: Option<FabricStatus>,
     /// Once every node is in.
     standings: Option<Standings>,
     /// The nodes whose reports show their standing.
@@ -38,6 +42,9 @@ impl Peers {
         self.added.insert(record.node.to_string());
         self.standings = None;
         let Some(evidence) = &record.evidence else { return };
+        if spec.fabric.is_some() {
+            return self.accounts.add(&record.node, evidence);
+        }
         if spec.compare.is_none() {
             return self.groups.add(&record.node, evidence.reports());
         }
@@ -49,7 +56,9 @@ impl Peers {
     }
 
     pub fn compare(&mut self, spec: &BenchmarkRunSpec) {
-        self.standings = Some(self.groups.standings(&spec.criteria.outliers));
+        let (standings, fabric) = spec.fabric.as_ref().map(|fabric| self.accounts.judge(&fabric.settings)).unzip();
+        self.standings = standings.or_else(|| Some(self.groups.standings(&spec.criteria.outliers)));
+        self.fabric = fabric;
         self.revised.clear();
     }
 
@@ -63,6 +72,10 @@ impl Peers {
 
     pub fn is_revised(&self, node: &str) -> bool {
         self.revised.contains(node)
+    }
+
+    pub fn fabric(&self) -> Option<&FabricStatus> {
+        self.fabric.as_ref()
     }
 
     pub fn calibration(&self) -> Option<&Calibration> {

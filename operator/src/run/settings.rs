@@ -30,7 +30,7 @@ pub struct Settings {
     /// The key of a taint that runs in any namespace may tolerate. May be repeated.
     #[arg(long = "allowed-taint-key", value_name = "KEY")]
     pub allowed_taint_keys: Vec<String>,
-    /// A network that groups may name, with the fields of the chart's networks as JSON. May be repeated.
+    /// A network that groups and fabric checks may name, with the fields of the chart's networks as JSON. May be repeated.
     #[arg(long = "network", value_name = "NAME=JSON", value_parser = Network::parse)]
     pub networks: Vec<Network>,
     /// The key of a failed node's taint, in place of gpuassay.dev/verdict. Every agent pod tolerates it.

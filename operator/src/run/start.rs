@@ -7,6 +7,7 @@ use assay_crds::{
     benchmark_run::{BenchmarkRunSpec, RunStatus, Targets},
     outcome::{Outcome, Reason},
 };
+use assay_report::fabric::MAX_NODES;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
@@ -91,6 +92,11 @@ fn with_targets(
             None => (chosen.skipped_busy == 0).then(|| targets::why_none(&run.spec, &candidates.nodes)),
         };
         return status::without_targets(run, &chosen, advice, now);
+    }
+    if run.spec.fabric.is_some() && !(2..=MAX_NODES).contains(&chosen.names.len()) {
+        let count = chosen.names.len();
+        let reason = if count < 2 { Reason::NoTargets } else { Reason::InvalidSpec };
+        return refused(reason, format!("a fabric check takes 2 to {MAX_NODES} nodes, and the run has {count}."));
     }
     let namespace = run.namespace().unwrap_or_default();
     if let Err(cause) = permission::check_room(chosen.names.len(), cluster.reports_in_namespace(), &namespace, settings)

@@ -14,6 +14,7 @@ pub mod breakdown;
 mod change;
 mod correctness;
 mod diagnosis;
+pub mod fabric;
 mod figures;
 mod floors;
 pub mod group;

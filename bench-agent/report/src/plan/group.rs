@@ -1,9 +1,9 @@
-//! What a plan says of the group that runs it.
+//! What a plan says of the other nodes that run it.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Label;
+use crate::{Label, fabric::Settings};
 
 /// NCCL's name for plain TCP.
 pub const SOCKET: &str = "Socket";
@@ -15,6 +15,16 @@ const WITHOUT_VERBS: [&str; 3] = [SOCKET, "FasTrak", "GPUDirectTCPX_v7"];
 pub struct Group {
     /// How many nodes.
     pub size: u16,
+    /// The network that the run names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub network: Option<Network>,
+}
+
+/// A fabric check. Every member gets the same plan.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Fabric {
+    /// How its tests are run and graded.
+    pub settings: Settings,
     /// The network that the run names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub network: Option<Network>,

@@ -12,7 +12,7 @@ mod suite;
 pub use benchmark::{Benchmark, Kind, Sensitivity};
 pub use collective::{Collective, CollectiveType, Operation, Sweep};
 pub use command::{Command, Format, Mount, MountSource, Variable, VariableSource};
-pub use group::{Group, Launcher, Network, SOCKET};
+pub use group::{Fabric, Group, Launcher, Network, SOCKET};
 pub use launch::{Launch, Side};
 pub use parameters::{Gemm, GemmType, MemoryTest, Numa, Pipeline, Transfer};
 use schemars::JsonSchema;
@@ -46,6 +46,9 @@ pub struct Plan {
     /// Present if several nodes run it together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<Group>,
+    /// Present if the node takes part in a fabric check, in place of benchmarks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fabric: Option<Box<Fabric>>,
 }
 
 /// Whether the CPU may stand in where there is no GPU.

@@ -52,6 +52,9 @@ impl Plan {
     /// With neither a suite nor a benchmark, a node runs `Quick` and a group `collective`. A benchmark replaces the
     /// suite's of the same name.
     pub fn with_suite(mut self, suite: Option<Suite>) -> Self {
+        if self.fabric.is_some() {
+            return self;
+        }
         if self.group.is_some() && self.benchmarks.is_empty() {
             let kind = Kind::Collective(Default::default());
             self.benchmarks.push(Benchmark { name: kind.name().to_owned(), timeout: None, kind });

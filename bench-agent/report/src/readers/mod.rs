@@ -20,7 +20,7 @@ mod tests;
 
 pub use bounds::fit_report;
 use findings::{Findings, unreadable};
-pub use nccl::nccl_transport;
+pub use nccl::{nccl_hosts, nccl_transport};
 
 use crate::{
     Cause, Measured, Problem,

@@ -38,6 +38,10 @@ impl Collectives for Cpu {
         ranks.iter().try_for_each(|rank| ring.exchange(sweep, &mut rank.buffer.borrow_mut(), &rank.send, &rank.receive))
     }
 
+    fn swap(&self, ring: &Ring, peer: usize, rank: &Rank<'_, Self>) -> Result<()> {
+        ring.swap(&mut rank.buffer.borrow_mut(), peer, rank.send.clone(), peer, rank.receive.clone())
+    }
+
     fn fill_share(&self, rank: &Rank<'_, Self>, share: &Share) -> Result<()> {
         rank.buffer.borrow_mut()[share.words.clone()].iter_mut().zip(words(share)).for_each(|(word, own)| *word = own);
         Ok(())
@@ -107,8 +111,8 @@ impl Ring {
         outgoing.resize(own.len(), 0);
         for step in 1..mesh.size() {
             let sent = if step == 1 { &buffer[self.part(send, mesh.behind(1))] } else { &outgoing[..] };
-            mesh.swap(mesh.ahead(1), sent, mesh.behind(1), incoming)?;
-            add(format, incoming, &buffer[self.part(send, mesh.behind(step + 1))]);
+            let inputs = &buffer[self.part(send, mesh.behind(step + 1))];
+            mesh.swap_with(mesh.ahead(1), sent, mesh.behind(1), incoming, |at, sums| add(format, sums, &inputs[at..]))?;
             std::mem::swap(outgoing, incoming);
         }
         buffer[own].copy_from_slice(outgoing);

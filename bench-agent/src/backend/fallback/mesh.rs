@@ -1,9 +1,11 @@
 //! A plain TCP connection between each two members. Encryption would be measured with the network.
 
 use std::{
+    cell::OnceCell,
     io::{self, ErrorKind, Read, Write},
-    net::{TcpListener, TcpStream},
+    net::{SocketAddr, TcpListener, TcpStream},
     os::fd::AsFd,
+    sync::mpsc::{self, Receiver},
     time::Duration,
 };
 
@@ -19,49 +21,71 @@ type Password = [u8; 16];
 
 pub struct Mesh {
     pub place: usize,
-    /// By place, each with its node's name.
-    links: Vec<(Option<TcpStream>, String)>,
+    /// By place.
+    members: Vec<Door>,
+    /// Those who have dialled, each with the password that it gave.
+    callers: Receiver<(Password, TcpStream)>,
+}
+
+struct Door {
+    node: String,
+    address: SocketAddr,
+    password: Password,
+    link: OnceCell<TcpStream>,
 }
 
 impl Mesh {
-    /// Each member dials those before it, and proves who it is by a password that only members have heard.
+    /// Links are made at first use, as NCCL's are, so that a dead path holds up only those who take it.
     pub fn connect(company: &Company<'_>) -> Result<Self> {
         let Company { members, place, .. } = *company;
         let listener = TcpListener::bind((members[place].address, 0)).map_err(unusable)?;
         let password = ring::rand::generate::<Password>(&ring::rand::SystemRandom::new()).map_err(unusable)?.expose();
         let doors = company.gather((listener.local_addr().map_err(unusable)?, password))?;
-        let mut mesh = Self { place, links: members.iter().map(|member| (None, member.node.to_string())).collect() };
-        for (other, (address, _)) in doors.iter().enumerate().take(place) {
-            let dialled = TcpStream::connect(address).and_then(|mut link| link.write_all(&password).map(|()| link));
-            mesh.links[other].0 = Some(dialled.map_err(|error| mesh.lost(other, &error))?);
-        }
         // Each caller has a thread of its own, so that one that says nothing holds up no other.
-        let (callers, called) = std::sync::mpsc::channel();
+        let (greeted, callers) = mpsc::channel();
         std::thread::spawn(move || {
             for mut link in listener.incoming().flatten() {
-                let callers = callers.clone();
+                let greeted = greeted.clone();
                 let greet = move || {
                     let mut given = Password::default();
                     link.set_read_timeout(Some(PASSWORD_PATIENCE)).and_then(|()| link.read_exact(&mut given)).ok()?;
-                    callers.send((given, link)).ok()
+                    greeted.send((given, link)).ok()
                 };
                 std::thread::Builder::new().spawn(greet).ok();
             }
         });
-        while mesh.links[place + 1..].iter().any(|(link, _)| link.is_none()) {
-            let (given, link) = called.recv().map_err(unusable)?;
-            if let Some(other) = (place + 1..members.len()).find(|other| doors[*other].1 == given) {
-                mesh.links[other].0.get_or_insert(link);
+        let members = members.iter().zip(doors).map(|(member, (address, password))| Door {
+            node: member.node.to_string(),
+            address,
+            password,
+            link: OnceCell::new(),
+        });
+        Ok(Self { place, members: members.collect(), callers })
+    }
+
+    /// Each member dials those before it, and proves who it is by a password that only members have heard.
+    fn link(&self, other: usize) -> Result<&TcpStream> {
+        loop {
+            if let Some(link) = self.members[other].link.get() {
+                return Ok(link);
+            }
+            let (door, link) = if other < self.place {
+                let mut link = TcpStream::connect(self.members[other].address).map_err(|it| self.lost(other, &it))?;
+                link.write_all(&self.members[self.place].password).map_err(|error| self.lost(other, &error))?;
+                (Some(&self.members[other]), link)
+            } else {
+                let (given, link) = self.callers.recv().map_err(unusable)?;
+                (self.members[self.place + 1..].iter().find(|door| door.password == given), link)
+            };
+            if let Some(door) = door {
+                link.set_nodelay(true).and_then(|()| link.set_nonblocking(true)).map_err(unusable)?;
+                door.link.get_or_init(|| link);
             }
         }
-        for link in mesh.links.iter().flat_map(|(link, _)| link) {
-            link.set_nodelay(true).and_then(|()| link.set_nonblocking(true)).map_err(unusable)?;
-        }
-        Ok(mesh)
     }
 
     pub fn size(&self) -> usize {
-        self.links.len()
+        self.members.len()
     }
 
     /// The place so many further round the ring.
@@ -75,21 +99,36 @@ impl Mesh {
 
     /// Sends to one member while it receives from another.
     pub fn swap(&self, to: usize, sent: &[u32], from: usize, received: &mut [u32]) -> Result<()> {
-        let (Some(outward), Some(inward)) = (&self.links[to].0, &self.links[from].0) else {
-            return Err(unusable("a member has no link to itself"));
-        };
+        self.swap_with(to, sent, from, received, |_, _| ())
+    }
+
+    /// `arrived` gets each run of words as it comes, with its offset, so that the link need not rest while it works.
+    pub fn swap_with(
+        &self,
+        to: usize,
+        sent: &[u32],
+        from: usize,
+        received: &mut [u32],
+        mut arrived: impl FnMut(usize, &mut [u32]),
+    ) -> Result<()> {
+        // It dials before it waits to be dialled.
+        self.link(to.min(from))?;
+        let outward = self.link(to)?;
+        let inward = self.link(from)?;
         let mut sent: &[u8] = bytemuck::cast_slice(sent);
-        let mut received: &mut [u8] = bytemuck::cast_slice_mut(received);
+        let mut filled = 0;
         loop {
             if !sent.is_empty() {
                 sent = &sent[moved((&mut &*outward).write(sent)).map_err(|error| self.lost(to, &error))?..];
             }
-            if !received.is_empty() {
-                let bytes = moved((&mut &*inward).read(received)).map_err(|error| self.lost(from, &error))?;
-                received = &mut received[bytes..];
+            if filled < 4 * received.len() {
+                let room = &mut bytemuck::cast_slice_mut(received)[filled..];
+                let first = filled / 4;
+                filled += moved((&mut &*inward).read(room)).map_err(|error| self.lost(from, &error))?;
+                arrived(first, &mut received[first..filled / 4]);
             }
             let writable = (!sent.is_empty()).then(|| PollFd::new(outward.as_fd(), PollFlags::POLLOUT));
-            let readable = (!received.is_empty()).then(|| PollFd::new(inward.as_fd(), PollFlags::POLLIN));
+            let readable = (filled < 4 * received.len()).then(|| PollFd::new(inward.as_fd(), PollFlags::POLLIN));
             let mut awaited: Vec<PollFd<'_>> = writable.into_iter().chain(readable).collect();
             if awaited.is_empty() {
                 return Ok(());
@@ -99,7 +138,7 @@ impl Mesh {
     }
 
     fn lost(&self, other: usize, error: &io::Error) -> Problem {
-        Problem::new(Cause::MemberLost, format!("the connection to {} broke: {error}", self.links[other].1))
+        Problem::new(Cause::MemberLost, format!("the connection to {} broke: {error}", self.members[other].node))
     }
 }
 

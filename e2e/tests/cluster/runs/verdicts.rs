@@ -21,8 +21,8 @@ async fn the_sample_passes_on_every_node_and_leaves_its_evidence() -> Result<()>
     assert_eq!([READY, RECONCILING, STALLED].map(|type_| is_true(&status.conditions, type_)), [true, false, false]);
     let table = test.kubectl(&["get", "benchmarkruns"])?;
     let cells: Vec<&str> = table.split_whitespace().collect();
-    assert_eq!(cells[..7], ["NAME", "PHASE", "VERDICT", "PASSED", "BACKEND", "REASON", "AGE"]);
-    assert_eq!(cells[7..13], ["quick", "Finished", "Pass", "2/2", "Fallback", "PassedOnFallback"]);
+    assert_eq!(cells[..8], ["NAME", "PHASE", "VERDICT", "PASSED", "BACKEND", "REASON", "AGE", "FINDINGS"]);
+    assert_eq!(cells[8..14], ["quick", "Finished", "Pass", "2/2", "Fallback", "PassedOnFallback"]);
     let gemm = status.figures.iter().find(|figure| figure.benchmark == "gemm").unwrap();
     assert!(gemm.judged && gemm.min.get() > 0.0 && gemm.min <= gemm.median && gemm.median <= gemm.max, "{gemm:?}");
 

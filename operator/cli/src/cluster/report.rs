@@ -8,6 +8,8 @@ use assay_crds::{
     names,
     outcome::{Outcome, Reason, Verdict},
 };
+use assay_fabric::{Evidence, Matrix, diagnose};
+use assay_report::fabric::{Entry, Survey};
 use assay_verdict::Judgement;
 use kube::{Api, ResourceExt, api::ListParams};
 
@@ -18,7 +20,7 @@ use super::{
 };
 use crate::{
     output,
-    results::{Node, Results},
+    results::{FabricResults, Node, Results},
 };
 
 /// A report is 256 KiB at most, and only what is shown of it is kept.
@@ -56,7 +58,18 @@ pub async fn run(args: &Args) -> Result<Results> {
 pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&str>) -> Result<Results> {
     let (status, name) =
         (run.status.clone().unwrap_or_default(), format!("{}/{}", connection.namespace, run.name_any()));
-    assemble(&name, &status, read_nodes(connection, run, &status, only).await?, only)
+    let mut entries = Vec::new();
+    let nodes = read_nodes(connection, run, &status, only, &mut entries).await?;
+    let mut results = assemble(&name, &status, nodes, only)?;
+    if let Some((fabric, stored)) = run.spec.fabric.as_ref().zip(status.fabric).filter(|_| only.is_none()) {
+        let evidence = Evidence::of(&Survey { settings: fabric.settings.clone(), entries, ..Survey::default() });
+        let is_cut = stored.findings_omitted > 0 || stored.findings.iter().any(|finding| finding.nodes_omitted > 0);
+        let findings = if is_cut { diagnose(&evidence).findings } else { stored.findings };
+        let matrices = vec![("the slowest rail".to_owned(), Matrix::of(&evidence))];
+        results.fabric = Some(FabricResults { findings, next_pairs: Vec::new(), matrices });
+        results.warnings.extend(stored.warnings);
+    }
+    Ok(results)
 }
 
 fn assemble(name: &str, status: &RunStatus, mut nodes: Vec<Node>, only: Option<&str>) -> Result<Results> {
@@ -109,6 +122,7 @@ async fn read_nodes(
     run: &BenchmarkRun,
     status: &RunStatus,
     only: Option<&str>,
+    entries: &mut Vec<Entry>,
 ) -> Result<Vec<Node>> {
     let api: Api<BenchmarkReport> = Api::namespaced(connection.client.clone(), &connection.namespace);
     // A group's report has the label of its first member alone.
@@ -122,7 +136,7 @@ async fn read_nodes(
         let page = request(api.list(&params)).await.context("reading the run's BenchmarkReports")?;
         let is_wanted = |report: &BenchmarkReport| only.is_none_or(|only| report.spec.nodes().any(|node| node == only));
         for report in page.items.into_iter().filter(is_wanted) {
-            nodes.push(node(report, status)?);
+            nodes.push(node(report, status, entries)?);
         }
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
@@ -131,7 +145,8 @@ async fn read_nodes(
     }
 }
 
-fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
+/// What it saw of a fabric check goes to `entries`.
+fn node(mut report: BenchmarkReport, status: &RunStatus, entries: &mut Vec<Entry>) -> Result<Node> {
     let object = report.name_any();
     let evidence = report.spec.take_evidence().with_context(|| format!("benchmarkreport/{object}"))?;
     let members = report.spec.nodes().filter(|_| !report.spec.other_nodes.is_empty()).map(str::to_owned).collect();
@@ -162,6 +177,7 @@ fn node(mut report: BenchmarkReport, status: &RunStatus) -> Result<Node> {
     node.note("the pod printed", tail.unwrap_or_default());
     for step in &evidence.steps {
         node.describe(&step.report);
+        entries.extend(step.report.fabric.as_deref().cloned());
         node.note("image", format!("{} ({})", step.image, step.digest()));
     }
     node.note("all of it", format!("benchmarkreport/{object}"));

@@ -2,8 +2,10 @@
 
 pub mod check;
 pub mod compare;
+pub mod fabric;
 mod history;
 mod input;
 mod nvidia_smi;
+mod pair_logs;
 mod peers;
 mod shortfall;

@@ -151,9 +151,12 @@ fn text(rechecked: &Rechecked, failures: &[Failure]) -> String {
 /// One run for each failure, since each has its own settings. A node with nothing to repeat gets the default suite.
 fn manifests<'a>(node: &str, health: Option<&'a NodeHealth>, namespace: &str) -> Vec<(Value, Option<&'a Failure>)> {
     let failures = health.into_iter().flat_map(|health| health.failures.iter().chain(&health.doubt));
-    let each = failures.map(|failure| (manifest(node, &failure.origin.namespace, spec(failure)), Some(failure)));
-    let all: Vec<_> = each.collect();
-    if all.is_empty() { vec![(manifest(node, namespace, json!({})), None)] } else { all }
+    if failures.clone().next().is_none() {
+        return vec![(manifest(node, namespace, json!({})), None)];
+    }
+    // A fabric check takes other nodes too, which are for the user to choose.
+    let of_the_node = failures.filter(|failure| !failure.outcome.reason.is_of_fabric());
+    of_the_node.map(|failure| (manifest(node, &failure.origin.namespace, spec(failure)), Some(failure))).collect()
 }
 
 /// In the namespace of the run that found the failure, which has the Secrets and volumes of its commands.
@@ -169,7 +172,7 @@ fn manifest(node: &str, namespace: &str, mut spec: Value) -> Value {
 }
 
 fn spec(failure: &Failure) -> Value {
-    let RunSettings { resource, mut sampling, hardware, mut budgets, pod } =
+    let RunSettings { resource, mut sampling, hardware, mut budgets, pod, .. } =
         failure.settings.clone().unwrap_or_default();
     if failure.duration.is_some() {
         sampling.duration = failure.duration;

@@ -17,8 +17,11 @@ pub fn render(results: &Results) -> String {
             .flat_map(|section| section.rows);
         ("gpu-assay.node", &*node.name, &node.outcome, rows.map(|row| row.cells.join("  ") + "\n").collect())
     });
+    let all = Sections { results, nodes: &results.nodes, limit: DETAIL_ROWS };
+    let found = [all.findings(), all.next_pairs()].into_iter().flat_map(|section| section.rows);
+    let found: String = found.map(|row| row.cells.join("  ") + "\n").collect();
     let cases: Vec<(&str, &str, &Outcome, String)> =
-        [("gpu-assay", "verdict", &whole, String::new())].into_iter().chain(nodes).collect();
+        [("gpu-assay", "verdict", &whole, found)].into_iter().chain(nodes).collect();
     let count = |verdict: Verdict| cases.iter().filter(|(_, _, outcome, _)| outcome.verdict == verdict).count();
     let (tests, failures, errors) = (cases.len(), count(Verdict::Fail), count(Verdict::NoVerdict));
     let xml = html! {

@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod fabric;
 mod formats;
 mod gpu_counts;
 mod history;

@@ -1,7 +1,10 @@
 //! What a pod has besides, as a member of a group and on a network.
 
 use assay_crds::names;
-use assay_report::roster::{ADDRESS_VARIABLE, KEY_FOLDER_VARIABLE, ROSTER_VARIABLE};
+use assay_report::{
+    fabric::{NODE_VARIABLE, SWITCH_VARIABLE},
+    roster::{ADDRESS_VARIABLE, KEY_FOLDER_VARIABLE, ROSTER_VARIABLE},
+};
 use serde_json::{Value, json};
 
 use super::containers::{AGENT_FOLDER, literal};
@@ -30,6 +33,14 @@ pub fn join(spec: &mut Value, node: &str, place: usize) {
         );
         push(&mut step["env"], literal(KEY_FOLDER_VARIABLE, AGENT_FOLDER));
         push(&mut step["env"], literal(ROSTER_VARIABLE, &format!("{ROSTER_FOLDER}/roster")));
+    }
+}
+
+/// A member of a fabric check has a roster of the coordinator alone, and must be told who it is.
+pub fn name(spec: &mut Value, node: &str, switch: Option<String>) {
+    for step in steps(spec) {
+        push(&mut step["env"], literal(NODE_VARIABLE, node));
+        switch.iter().for_each(|switch| push(&mut step["env"], literal(SWITCH_VARIABLE, switch)));
     }
 }
 

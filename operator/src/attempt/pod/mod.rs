@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
 
-use super::{launch::Launch, watch};
+use super::{fabric, launch::Launch, watch};
 use crate::{placement::tolerations, run::Settings};
 
 const USER: u32 = 65532;
@@ -69,8 +69,11 @@ pub fn build(run: &BenchmarkRun, settings: &Settings, launch: &Launch, place: us
         "securityContext": {"runAsNonRoot": true, "runAsUser": USER, "runAsGroup": USER, "seccompProfile": {"type": "RuntimeDefault"}},
     });
     let mut metadata = pod_metadata(run, &node.name, attempt.pod_name(place));
-    if plan.is_of_a_group() {
+    if plan.has_company() {
         group::join(&mut spec, &node.name, place);
+    }
+    if let Some(fabric) = &run.spec.fabric {
+        group::name(&mut spec, &node.name, fabric::switch(fabric, node));
     }
     if let Some(network) = &plan.network {
         group::connect(&mut spec, network);

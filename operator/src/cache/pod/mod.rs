@@ -58,6 +58,8 @@ pub struct AgentPod {
     pub enrolment: Option<Box<Enrolment>>,
     /// When it was given its group's roster.
     pub introduced_at: Option<Timestamp>,
+    /// Whether that makes it the coordinator of a fabric check.
+    pub coordinates: bool,
 }
 
 /// What the other members of a group must know of a pod.
@@ -120,7 +122,8 @@ impl View for AgentPod {
             current_container: current.map(|status| status.name.clone()),
             exit_code: current.and_then(terminated).map(|ended| ended.exit_code),
             enrolment: enrolment(&status).map(Box::new),
-            introduced_at: roster.map(|Roster { at, .. }| at),
+            introduced_at: roster.as_ref().map(|Roster { at, .. }| *at),
+            coordinates: roster.is_some_and(|roster| !roster.admitted.is_empty()),
             node: spec.node_name,
             gone_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             uid: pod.metadata.uid.unwrap_or_default(),

@@ -45,6 +45,9 @@ pub fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit, attempt: &Attempt
     let members: Vec<(&AgentPod, &NodeView)> =
         unit.members.iter().filter_map(|member| member.pod.as_deref().zip(member.node.as_deref())).collect();
     let (stage, place) = gang::stage(&members, &plan, facts.now);
+    if let Some(next) = facts.muster.as_ref().and_then(|muster| muster.after_launch(facts, unit, &stage)) {
+        return with_lookups(facts, unit, next);
+    }
     let cut_short = |fault: Outcome| Next::Collect(Arc::clone(&plan), Some((fault, place)));
     let next = match (stage, &facts.stop) {
         (Stage::Altered(outcome), _) => return Next::Abandon(outcome),

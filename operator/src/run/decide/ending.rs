@@ -4,7 +4,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use assay_crds::outcome::{Calibration, Reason, Verdict};
+use assay_crds::{
+    benchmark_run::FabricStatus,
+    outcome::{Calibration, Reason, Verdict},
+};
 use assay_verdict::Standing;
 use jiff::Timestamp;
 
@@ -21,6 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(600);
 #[derive(Debug, Default)]
 pub struct Ending {
     pub calibration: Option<Calibration>,
+    pub fabric: Option<FabricStatus>,
     /// Why some of it could not be stored.
     pub unrecorded: Option<String>,
 }
@@ -79,7 +83,11 @@ pub(super) fn after_units(
     if records && !is_done(work, &|unit| record_verdict(facts, unit, Some(standings))) {
         return None;
     }
-    Some(Ending { calibration: facts.state.peers.calibration().cloned(), ..ending })
+    Some(Ending {
+        calibration: facts.state.peers.calibration().cloned(),
+        fabric: facts.state.peers.fabric().cloned(),
+        ..ending
+    })
 }
 
 fn compact(facts: &Facts<'_>, unit: &Unit) -> Option<Action> {

@@ -3,6 +3,7 @@
 mod after_launch;
 mod before_launch;
 mod ending;
+mod muster;
 mod next;
 pub mod stop;
 #[cfg(test)]
@@ -18,6 +19,7 @@ use assay_crds::{
 use assay_report::{Sharing, plan::Allocation};
 pub use ending::Ending;
 use jiff::Timestamp;
+use muster::Muster;
 pub use next::Next;
 pub use work::{Action, PodId, Task, Work, undeleted};
 
@@ -30,6 +32,7 @@ use super::{
 use crate::{
     attempt::plan::{self, PodPlan},
     placement::arbiter::{Arbiter, Claims, Rank},
+    runtime::after,
 };
 
 pub struct Decision {
@@ -60,6 +63,7 @@ struct Facts<'a> {
     has_strays: bool,
     /// No request of any unit is failing.
     can_write: bool,
+    muster: Option<Muster<'a>>,
     now: Timestamp,
 }
 
@@ -87,6 +91,7 @@ pub fn decide(
         has_pods: before_launch::has_pods(observed, state, now),
         has_strays: before_launch::has_strays(observed, now),
         can_write: state.units.values().all(|unit| unit.failure.as_ref().is_none_or(|failure| failure.has_recovered)),
+        muster: run.spec.fabric.is_some().then(|| Muster::of(units, state, queue_deadline(run, now), now)),
         now,
     };
     let mut plans = Plans::default();
@@ -104,6 +109,11 @@ pub fn decide(
         ending,
         wake: wakes.into_iter().min(),
     }
+}
+
+fn queue_deadline(run: &BenchmarkRun, now: Timestamp) -> Timestamp {
+    let started_at = run.status.as_ref().and_then(|status| status.started_at.as_ref());
+    after(started_at.map_or(now, |at| at.0), run.spec.timeouts.queue.get())
 }
 
 /// A unit keeps its turn between attempts, so that a fault of the cluster is found before it reaches every node.

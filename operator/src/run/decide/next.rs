@@ -72,7 +72,10 @@ pub(super) fn next(facts: &Facts<'_>, plans: &mut Plans, unit: &Unit) -> Next {
     match (unit.open_attempt(), &facts.stop) {
         (Some(attempt), _) => after_launch::next(facts, plans, unit, attempt),
         (None, Some(stop)) => Next::Close(stop.clone()),
-        (None, None) => before_launch::next(facts, plans, unit),
+        (None, None) => match (&facts.muster, before_launch::next(facts, plans, unit)) {
+            (Some(muster), next) => muster.before_launch(unit, next),
+            (None, next) => next,
+        },
     }
 }
 

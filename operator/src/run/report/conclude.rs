@@ -60,8 +60,8 @@ pub fn end_attempt(
     }
 }
 
-/// The breakdown of a node whose last attempt ends so. In a comparison it may be one side's, and in a group
-/// any member's, so there it is nobody's.
+/// The breakdown of a node whose last attempt ends so. In a comparison it may be one side's, and in a group or a
+/// fabric check any member's, so there it is nobody's.
 fn breakdown(
     spec: &BenchmarkRunSpec,
     attempts: &[Attempt],
@@ -73,6 +73,7 @@ fn breakdown(
     let mut ends = attempts.iter().filter_map(|attempt| attempt.end.as_ref());
     if spec.compare.is_some()
         || spec.groups.is_some()
+        || spec.fabric.is_some()
         || (is_heat(outcome.reason) && !ends.all(|end| is_heat(end.reason)))
     {
         return None;

@@ -12,6 +12,9 @@ use super::references::References;
 
 /// Also says whether the evidence starts a new baseline.
 pub fn judge(spec: &BenchmarkRunSpec, references: &References, evidence: &Evidence) -> (Judgement, bool) {
+    if spec.fabric.is_some() {
+        return (assay_verdict::fabric::judge_alone(evidence.reports().next()), false);
+    }
     let criteria = &spec.criteria;
     let targets = references.targets;
     let alone = || assay_verdict::judge_node(criteria, evidence.reports());

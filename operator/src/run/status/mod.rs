@@ -90,7 +90,11 @@ pub fn running(
     let verdict::RunVerdict { outcome, advisory } =
         verdict::of(&run.spec, &shown, counts, decision.stop.as_ref(), ending);
     let calibration = ending.calibration.clone().filter(|_| outcome.verdict == Verdict::Pass);
-    with_conditions(run, finished(RunStatus { advisory, calibration, ..status }, outcome, now), now)
+    with_conditions(
+        run,
+        finished(RunStatus { advisory, calibration, fabric: ending.fabric.clone(), ..status }, outcome, now),
+        now,
+    )
 }
 
 /// A finished run's status after a change of its spec, which can only be its TTL or a late cancel.

@@ -24,7 +24,8 @@ pub(super) fn of(
     let nodes: Vec<(&str, &Outcome)> =
         shown.iter().filter_map(|one| Some((&*one.unit.name, one.outcome.as_deref()?))).collect();
     let judge = if spec.groups.is_some() { assay_verdict::judge_groups } else { assay_verdict::judge_run };
-    let of_nodes = judge(&nodes, spec.nodes.min_coverage);
+    let found = ending.fabric.as_ref().and_then(|fabric| assay_verdict::fabric::failure(&fabric.findings));
+    let of_nodes = found.unwrap_or_else(|| judge(&nodes, spec.nodes.min_coverage));
     let gap = missing_results(spec, shown, counts, stop).or_else(|| cancelled(spec, &nodes, counts));
     let unrecorded = ending.unrecorded.as_deref();
     let hides_a_doubt = |one: &Shown<'_>| {

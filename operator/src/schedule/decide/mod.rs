@@ -126,8 +126,10 @@ fn check(
     if spec.triggers.is_some() && targets::matching(&spec.template.spec, &observed.nodes).count() > MAX_NODES {
         return Err(invalid(format!("triggers follow {MAX_NODES} nodes at most: split the schedule")));
     }
-    if spec.triggers.is_some() && spec.template.spec.groups.is_some() {
-        return Err(invalid("triggers measure one node, and the template has groups: use only a schedule".to_owned()));
+    if spec.triggers.is_some() && (spec.template.spec.groups.is_some() || spec.template.spec.fabric.is_some()) {
+        return Err(invalid(
+            "triggers measure one node, and the template has groups or fabric: use only a schedule".to_owned(),
+        ));
     }
     if spec.triggers.as_ref().is_some_and(|it| it.node_idle.is_some()) && !spec.template.spec.record_node_verdict {
         return Err(invalid("nodeIdle goes by recorded verdicts: set recordNodeVerdict in the template".to_owned()));

@@ -139,3 +139,19 @@ fn a_baseline_is_of_the_same_members_on_the_same_drivers() {
     unfair(against_healthy(["a", "b", "d"], Value::Null, Value::Null), "members: it was c and is d");
     unfair(against_healthy(["a", "b", "c"], json!("590"), Value::Null), "the driver version");
 }
+
+#[test]
+fn a_slow_group_is_an_outlier_among_the_others() {
+    let mut peers = crate::PeerGroups::default();
+    for (name, speed) in [("a", 100.0), ("b", 101.0), ("c", 99.0), ("d", 100.0), ("e", 100.0), ("slow", 60.0)] {
+        let at_speed = |()| member(|report| report["results"][0]["series"][0]["points"][0]["samples"] = json!([speed]));
+        peers.add(name, [&merged([name, "y", "z"], [(); 3].map(at_speed)).report]);
+    }
+    let standings = peers.standings(&Default::default());
+    let verdict = |name: &str| {
+        let mut outcome = Outcome::no_verdict(Reason::NothingJudged, "");
+        standings[name].apply(&mut outcome, &mut []);
+        outcome.reason
+    };
+    assert_eq!([verdict("a"), verdict("slow")], [Reason::Passed, Reason::Outlier]);
+}

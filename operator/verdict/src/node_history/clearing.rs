@@ -10,7 +10,7 @@ use assay_report::{
     plan::{Benchmark, Kind},
 };
 
-use super::{Observation, identity};
+use super::{Observation, fabric, identity};
 use crate::{
     judge_node, key,
     limits::{is_within, largest},
@@ -22,6 +22,7 @@ use crate::{
 pub fn what_clears(failure: &Failure, node: &str) -> String {
     let release = format!("kubectl assay release {node}");
     match &failure.cards[..] {
+        _ if failure.outcome.reason.is_of_fabric() => fabric::what_clears(failure),
         [card] if failure.held => format!("{card} is replaced, since it has failed so before, or until {release}"),
         _ if failure.held => format!("the GPU at fault is replaced, since it has failed so before, or until {release}"),
         _ if failure.outcome.reason.is_intermittent() => {
@@ -47,6 +48,7 @@ pub fn clears(pass: &Observation<'_>, failure: &Failure) -> bool {
     let are_replaced = !failure.cards.is_empty() && !failure.cards.iter().any(|card| identity::has(&cards, card));
     let comes_and_goes = failure.outcome.reason.is_intermittent() && !are_replaced;
     pass.origin.at > failure.origin.at
+        && !failure.outcome.reason.is_of_fabric()
         && !(comes_and_goes && (failure.held || pass.is_routine))
         && pass.gpus() >= failure.gpus
         && pass.plan.sampling.duration >= failure.duration

@@ -7,7 +7,7 @@ use assay_crds::{
 };
 use assay_report::{Answer, Better, Finite, hardware::Record, plan::Benchmark};
 
-use super::{Observation, identity};
+use super::{Observation, fabric, identity};
 use crate::{diagnosis, hardware, links};
 
 /// As many as a NodeVerdict holds.
@@ -149,7 +149,11 @@ pub fn add(failures: &mut Vec<Failure>, mut new: Failure) -> bool {
 fn is_same_test(old: &Failure, new: &Failure) -> bool {
     let kind = |failure: &Failure| {
         let reason = failure.outcome.reason;
-        (reason.gravity(), reason.is_intermittent())
+        (
+            reason.gravity(),
+            reason.is_intermittent(),
+            reason.is_of_fabric().then(|| (reason, fabric::network(failure).cloned())),
+        )
     };
     let has_same_cards =
         || old.cards.len() == new.cards.len() && old.cards.iter().all(|it| identity::has(&new.cards, it));

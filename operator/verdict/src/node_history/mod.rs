@@ -9,6 +9,7 @@
 //! ```
 
 mod clearing;
+mod fabric;
 mod failure;
 pub mod fleet;
 mod identity;
@@ -78,6 +79,9 @@ pub fn record(previous: Option<NodeHealth>, new: &Observation<'_>) -> NodeHealth
     let at = &new.origin.at;
     let mut health = identity::own_record(previous, new);
     health.recorded_since = health.recorded_since.take().map(|since| since.min(at.clone()));
+    if new.plan.fabric.is_some() {
+        return fabric::record(health, new);
+    }
     let seen = timeline::verdict_of(&health.history, &new.origin);
     if timeline::is_latest(&health, at) {
         identity::update_machine(&mut health, new);

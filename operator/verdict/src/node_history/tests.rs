@@ -241,3 +241,26 @@ fn a_link_that_was_less_than_its_past_is_cleared_only_once_it_is_back() {
     let reason = |width| after(Some(&failed), 2, 1, with(width)).outcome.reason;
     assert_eq!([reason(8), reason(16)], [Reason::LinkDegraded, Reason::Passed]);
 }
+
+/// The record after a fabric check at this second, in which the node had this bandwidth and this limit.
+fn after_fabric(previous: Option<&NodeHealth>, second: u8, observed: u32, min: u32) -> NodeHealth {
+    let passed = observed >= min;
+    let check = json!({"kind": "Peers", "benchmark": "fabric", "metric": "bandwidth", "statistic": "Median", "observed": observed, "min": min, "unit": "GB/s", "passed": passed});
+    let outcome = if passed { Outcome::pass(Reason::Passed, "") } else { Outcome::fail(Reason::NetworkSlow, "") };
+    let judged = Judgement { checks: vec![serde_json::from_value(check).unwrap()], ..outcome.into() };
+    let plan = Plan { fabric: Some(Box::default()), ..Plan::default() };
+    record(previous, second, &Criteria::default(), judged, &Report::new(plan, "1"))
+}
+
+#[test]
+fn only_a_fabric_check_at_the_old_speed_clears_a_slow_network_and_it_gives_no_pass_of_its_own() {
+    let slow = after_fabric(Some(&after(None, 1, 100, |_| ())), 2, 20, 35);
+    let gpus_pass = after(Some(&slow), 3, 100, |_| ());
+    assert_eq!(gpus_pass.outcome.reason, Reason::NetworkSlow);
+    assert_eq!(after_fabric(Some(&gpus_pass), 4, 20, 15).outcome.reason, Reason::NetworkSlow);
+    assert_eq!(after_fabric(Some(&slow), 4, 46, 35).outcome.verdict, Verdict::Pass);
+
+    let never_passed = after_fabric(Some(&after_fabric(None, 1, 20, 35)), 2, 46, 35);
+    assert_eq!((never_passed.outcome.reason, never_passed.failures.len()), (Reason::NotMeasured, 0));
+    assert_eq!(after_fabric(Some(&after(None, 1, 650, |_| ())), 2, 46, 35).outcome.reason, Reason::BudgetMissed);
+}

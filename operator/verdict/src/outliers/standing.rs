@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use assay_crds::outcome::{Check, Figure, Outcome, Reason, Verdict};
 use assay_report::{Label, Text};
 
+use crate::Judgement;
+
 /// How many outliers of one node are described.
 const MAX_FINDINGS: usize = 16;
 
@@ -21,6 +23,8 @@ pub struct Standing {
     doubt: Option<Outcome>,
     /// Why it has fewer peers than it might, for a node that lacks something to be held against.
     apart: Option<Outcome>,
+    /// The verdict of a fabric check, which has none for a node alone.
+    of_fabric: Option<Outcome>,
     had_peers: bool,
     /// The benchmarks and metrics by which it could have failed.
     judged: BTreeSet<(Label, Label)>,
@@ -29,6 +33,10 @@ pub struct Standing {
 }
 
 impl Standing {
+    pub(crate) fn of_fabric(Judgement { outcome, checks, warnings, .. }: Judgement) -> Self {
+        Self { checks, warnings, of_fabric: Some(outcome), ..Self::default() }
+    }
+
     /// Brings the node's own verdict and figures up to date. An outlier fails; a node that lacked only something to be
     /// held against passes. Applying it again changes nothing.
     pub fn apply(&self, outcome: &mut Outcome, figures: &mut [Figure]) {
@@ -36,6 +44,10 @@ impl Standing {
             figure.judged |= self.judged.contains(&(figure.benchmark.clone(), figure.metric.name.clone()));
         }
         let is_unjudged = outcome.reason == Reason::NothingJudged;
+        if let Some(own) = self.of_fabric.as_ref().filter(|own| is_unjudged || own.verdict == Verdict::Fail) {
+            *outcome = own.clone();
+            return;
+        }
         let has_limit = |name: &Label| figures.iter().any(|figure| figure.benchmark == *name && figure.judged);
         let is_graver = |failure: &Outcome| {
             outcome.verdict != Verdict::Fail || (outcome.reason.is_slowdown() && !failure.reason.is_slowdown())

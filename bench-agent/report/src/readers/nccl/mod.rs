@@ -11,7 +11,10 @@ mod sweeps;
 mod table;
 mod text;
 
+use std::{collections::BTreeSet, sync::LazyLock};
+
 pub use log::transport as nccl_transport;
+use regex::Regex;
 
 use super::Findings;
 use crate::{
@@ -57,6 +60,14 @@ pub fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<()
         }
         end => end,
     }
+}
+
+/// The hosts that the output's lists of ranks name.
+pub fn nccl_hosts(text: &str) -> BTreeSet<&str> {
+    static IN_JSON: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(?-u)"hostname" *: *"([!#-~]+)""#).expect("the pattern is fixed"));
+    let in_text = text.lines().filter_map(text::rank_line).filter_map(text::host);
+    in_text.chain(IN_JSON.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))).collect()
 }
 
 /// The command line names the collective where an old version's output does not. A script that runs several programs

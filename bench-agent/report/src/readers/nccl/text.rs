@@ -131,15 +131,24 @@ impl<'a> Reader<'a> {
 
 impl<'a> Launch<'a> {
     fn preamble(&mut self, content: &'a str, findings: &mut Findings) {
-        if let Some((_, rank)) = content.split_once(" Rank ").filter(|(_, rank)| rank.contains(" Pid ")) {
+        if let Some(rank) = rank_line(content) {
             self.ranks.extend(rank.split_whitespace().next().and_then(|rank| rank.parse::<u32>().ok()));
-            self.hosts.extend(rank.split_whitespace().skip_while(|word| *word != "on").nth(1));
+            self.hosts.extend(host(rank));
             let model = rank.split_once("] ").map(|(_, model)| model.trim().into());
             findings.execution.gpu_model = findings.execution.gpu_model.take().or(model);
         } else if self.began.is_none() && !content.contains("Collective test concluded") {
             self.name = programs(content).next().or(self.name);
         }
     }
+}
+
+/// What follows `Rank` in a line of the list of devices.
+pub fn rank_line(content: &str) -> Option<&str> {
+    content.split_once(" Rank ").map(|(_, rank)| rank).filter(|rank| rank.contains(" Pid "))
+}
+
+pub fn host(rank_line: &str) -> Option<&str> {
+    rank_line.split_whitespace().skip_while(|word| *word != "on").nth(1)
 }
 
 /// Versions and forks add checks to the footer, each as `# name : result`. What one means is not known, only that it failed.

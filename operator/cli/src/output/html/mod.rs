@@ -1,6 +1,7 @@
 //! One page that needs nothing else: no script, no font and no request.
 
 mod fleet;
+mod matrix;
 pub mod plot;
 mod sweep;
 
@@ -29,6 +30,9 @@ pub fn render(results: &Results) -> String {
                 p.quiet { (count(Verdict::Pass)) " passed, " (count(Verdict::Fail)) " failed, " (count(Verdict::NoVerdict)) " with no verdict" }
             }
         }
+        (folded(brief.findings(), long.findings()))
+        (folded(brief.next_pairs(), long.next_pairs()))
+        @if let Some(fabric) = &results.fabric { (matrix::plots(&fabric.matrices)) }
         (folded(brief.limits_missed(), long.limits_missed()))
         (section(&brief.changes(false)))
         (section(&brief.warnings()))

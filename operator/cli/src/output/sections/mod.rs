@@ -1,6 +1,7 @@
 //! Results as titled tables of text, what got worse first.
 
 mod changes;
+mod fabric;
 mod limits;
 mod overview;
 
@@ -45,6 +46,8 @@ pub fn all(results: &Results, full: bool) -> Vec<Section> {
     let of = Sections { results, nodes: &results.nodes, limit: if full { usize::MAX } else { BRIEF } };
     let evidence = if let [only] = of.nodes { Some(of.evidence(only)) } else { None };
     let sections = [
+        of.findings(),
+        of.next_pairs(),
         of.limits_missed(),
         of.changes(full),
         of.nodes(),

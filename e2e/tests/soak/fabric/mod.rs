@@ -1,0 +1,4 @@
+//! Fabric checks over real TCP that `tc` shapes.
+
+mod in_cluster;
+mod namespaces;
