@@ -725,6 +725,39 @@ spec:
                           rule: self.mode == 'Control' || has(self.candidate)
                         - message: a Control run makes a calibration and takes none
                           rule: self.mode != 'Control' || !has(self.calibration)
+                      fabric:
+                        description: Checks the network between the nodes, in place of benchmarks.
+                        properties:
+                          maxLossPercent:
+                            default: 25
+                            description: A test is bad if it is this far under the best class of paths. Raise it for an oversubscribed fabric.
+                            maximum: 95.0
+                            minimum: 10.0
+                            type: integer
+                          minBandwidth:
+                            description: The least that each rail must carry each way, such as 40 GB/s. Without it, paths are held only against each other.
+                            maxLength: 160
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a number with its unit, such as 600 TFLOP/s, 2500 GB/s or 50us
+                              rule: self.matches('^-?[0-9]{1,15}([.][0-9]{1,15})?([eE][-+]?[0-9]{1,2})? ?([A-Za-zµ%/][A-Za-z/%_ -]{0,23})?$')
+                          testTimeout:
+                            default: 1m
+                            description: How long one pair's test may take. A dead InfiniBand path gives its error after about 30 s.
+                            maxLength: 40
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                              rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
+                          topologyKeys:
+                            description: Node labels whose values together name a node's nearest switch. The usual ones are found without this.
+                            items:
+                              maxLength: 317
+                              minLength: 1
+                              type: string
+                            maxItems: 8
+                            type: array
+                        type: object
                       gpus:
                         default:
                           allowShared: false
@@ -827,7 +860,7 @@ spec:
                             type: boolean
                         type: object
                       network:
-                        description: Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+                        description: Which of the operator's networks the groups or the fabric check use. GPUs pass only on one that is named.
                         maxLength: 63
                         minLength: 1
                         type: string
@@ -1326,8 +1359,10 @@ spec:
                       rule: "!(self.recordNodeVerdict && has(self.compare))"
                     - message: "a group's verdict is of no single node: leave out recordNodeVerdict"
                       rule: "!(self.recordNodeVerdict && has(self.groups))"
-                    - message: network needs groups
-                      rule: has(self.groups) || !has(self.network)
+                    - message: set groups or fabric, not both
+                      rule: "!(has(self.groups) && has(self.fabric))"
+                    - message: network needs groups or fabric
+                      rule: has(self.groups) || has(self.fabric) || !has(self.network)
                     - message: "a template cannot be cancelled: set suspend"
                       rule: "!self.cancel"
                     - message: "a template has no TTL: set the history limits"

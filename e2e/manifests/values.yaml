@@ -7,6 +7,12 @@ networks:
 # Tests cordon and taint the node that the operator runs on.
 tolerations:
   - operator: Exists
+# The spare nodes lack its image, and come and go.
+affinity:
+  nodeAffinity:
+    requiredDuringSchedulingIgnoredDuringExecution:
+      nodeSelectorTerms:
+        - matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [node-3, node-4]}]
 # The Prometheus of e2e/src/monitoring, which runs once a test or the demo asks for it.
 prometheusRules:
   labels: {release: local}

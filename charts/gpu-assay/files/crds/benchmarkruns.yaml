@@ -34,6 +34,9 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.fabric.summary
+      name: Findings
+      type: string
     - jsonPath: .status.message
       name: Message
       priority: 1
@@ -666,6 +669,39 @@ spec:
                   rule: self.mode == 'Control' || has(self.candidate)
                 - message: a Control run makes a calibration and takes none
                   rule: self.mode != 'Control' || !has(self.calibration)
+              fabric:
+                description: Checks the network between the nodes, in place of benchmarks.
+                properties:
+                  maxLossPercent:
+                    default: 25
+                    description: A test is bad if it is this far under the best class of paths. Raise it for an oversubscribed fabric.
+                    maximum: 95.0
+                    minimum: 10.0
+                    type: integer
+                  minBandwidth:
+                    description: The least that each rail must carry each way, such as 40 GB/s. Without it, paths are held only against each other.
+                    maxLength: 160
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a number with its unit, such as 600 TFLOP/s, 2500 GB/s or 50us
+                      rule: self.matches('^-?[0-9]{1,15}([.][0-9]{1,15})?([eE][-+]?[0-9]{1,2})? ?([A-Za-zµ%/][A-Za-z/%_ -]{0,23})?$')
+                  testTimeout:
+                    default: 1m
+                    description: How long one pair's test may take. A dead InfiniBand path gives its error after about 30 s.
+                    maxLength: 40
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration with its unit (us, ms, s, m, h, d or w), such as 250ms, 1h30m or 30d
+                      rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
+                  topologyKeys:
+                    description: Node labels whose values together name a node's nearest switch. The usual ones are found without this.
+                    items:
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    maxItems: 8
+                    type: array
+                type: object
               gpus:
                 default:
                   allowShared: false
@@ -768,7 +804,7 @@ spec:
                     type: boolean
                 type: object
               network:
-                description: Which of the operator's networks the groups use. Groups of GPUs pass only on one that is named.
+                description: Which of the operator's networks the groups or the fabric check use. GPUs pass only on one that is named.
                 maxLength: 63
                 minLength: 1
                 type: string
@@ -1267,8 +1303,10 @@ spec:
               rule: "!(self.recordNodeVerdict && has(self.compare))"
             - message: "a group's verdict is of no single node: leave out recordNodeVerdict"
               rule: "!(self.recordNodeVerdict && has(self.groups))"
-            - message: network needs groups
-              rule: has(self.groups) || !has(self.network)
+            - message: set groups or fabric, not both
+              rule: "!(has(self.groups) && has(self.fabric))"
+            - message: network needs groups or fabric
+              rule: has(self.groups) || has(self.fabric) || !has(self.network)
             - message: "advisory is immutable: create a new run"
               rule: "has(self.advisory) ? has(oldSelf.advisory) && self.advisory == oldSelf.advisory : !has(oldSelf.advisory)"
             - message: "backendPolicy is immutable: create a new run"
@@ -1281,6 +1319,8 @@ spec:
               rule: "has(self.budgets) ? has(oldSelf.budgets) && self.budgets == oldSelf.budgets : !has(oldSelf.budgets)"
             - message: "compare is immutable: create a new run"
               rule: "has(self.compare) ? has(oldSelf.compare) && self.compare == oldSelf.compare : !has(oldSelf.compare)"
+            - message: "fabric is immutable: create a new run"
+              rule: "has(self.fabric) ? has(oldSelf.fabric) && self.fabric == oldSelf.fabric : !has(oldSelf.fabric)"
             - message: "gpus is immutable: create a new run"
               rule: "has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus)"
             - message: "groups is immutable: create a new run"
@@ -1471,6 +1511,96 @@ spec:
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
+                type: object
+              fabric:
+                description: What a fabric check found, once it has finished.
+                properties:
+                  findings:
+                    description: The findings, the most specific first.
+                    items:
+                      description: One thing that is wrong with the network between nodes.
+                      properties:
+                        badTests:
+                          description: How many bad tests it rests on.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        bandwidth:
+                          description: Their median in GB/s, on the slowest rail; absent if all of them failed.
+                          format: double
+                          type: number
+                        kind:
+                          description: What is at fault. Only Node and Flaky fail a node.
+                          enum:
+                          - Node
+                          - Flaky
+                          - Uplink
+                          - Cut
+                          - Rail
+                          - Pair
+                          - Ambiguous
+                          type: string
+                        message:
+                          description: The same for people, with what to look at.
+                          maxLength: 1024
+                          type: string
+                        nodes:
+                          description: The node, the two ends of a pair, or the smaller side of a cut.
+                          items:
+                            maxLength: 253
+                            type: string
+                          maxItems: 64
+                          type: array
+                        nodesOmitted:
+                          description: How many further nodes a run's status has no room for.
+                          maximum: 4294967295.0
+                          minimum: 0.0
+                          type: integer
+                        rails:
+                          description: The rails that were bad in each of its bad tests, unless that is all of them.
+                          items:
+                            maximum: 65535.0
+                            minimum: 0.0
+                            type: integer
+                          maxItems: 64
+                          type: array
+                        reference:
+                          description: What the best class of paths carries, in GB/s.
+                          format: double
+                          type: number
+                      required:
+                      - badTests
+                      - kind
+                      - message
+                      - nodes
+                      type: object
+                    maxItems: 32
+                    type: array
+                  findingsOmitted:
+                    description: How many further ones there are. kubectl assay report shows all.
+                    maximum: 4294967295.0
+                    minimum: 0.0
+                    type: integer
+                  reference:
+                    description: What each rail of the best class of paths carries, in GB/s.
+                    format: double
+                    type: number
+                  rounds:
+                    description: How many rounds of tests were run.
+                    maximum: 65535.0
+                    minimum: 0.0
+                    type: integer
+                  summary:
+                    description: The first findings in a few words, for kubectl get.
+                    maxLength: 128
+                    type: string
+                  warnings:
+                    description: What deserves attention but decides nothing.
+                    items:
+                      maxLength: 1024
+                      type: string
+                    maxItems: 8
+                    type: array
                 type: object
               figures:
                 description: The range of each metric over the nodes that reached Pass or Fail.

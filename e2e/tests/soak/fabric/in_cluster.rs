@@ -83,7 +83,9 @@ async fn a_node_that_tc_slows_is_named_and_tainted_alone_until_the_limit_is_lift
 #[tokio::test]
 async fn a_lost_member_ends_only_its_own_tests_and_a_lost_coordinator_passes_nothing() -> Result<()> {
     let test = Test::start(Needs::FourNodes).await?;
-    let _caps = Caps::alike(&test).await?;
+    let caps = Caps::alike(&test).await?;
+    // So that a round lasts longer than it takes to end a pod.
+    (1..=4).try_for_each(|node| caps.set(node, 2))?;
     create(&test, "member", of_fabric(&test, json!({})))?;
     test.kubectl(&["delete", "pod", "--force", &pod_at_work(&test, "node-4").await?])?;
     test.cluster.kubectl(&["delete", "pods", "--all", "--force", "--namespace", OPERATOR_NAMESPACE])?;
