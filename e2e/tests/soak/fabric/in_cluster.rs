@@ -69,14 +69,17 @@ async fn a_node_that_tc_slows_is_named_and_tainted_alone_until_the_limit_is_lift
     assert_ends(&slow, Verdict::Fail, Reason::NetworkSlow, "Node: node-3 is bad with each of 3 healthy nodes");
     assert_eq!((slow.counts.failed, slow.counts.passed, &*slow.fabric.unwrap().summary), (1, 3, "Node(node-3)"));
     taints(&test, "[][][gpuassay.dev/verdict][]").await?;
-    assert_eq!(test.kubectl(&["get", "nodeverdicts", "-o=jsonpath={.items[*].metadata.name}"])?, "node-3");
+    assert_eq!(
+        test.cluster.kubectl(&["get", "nodeverdicts", "-A", "-o=jsonpath={.items[*].metadata.name}"])?,
+        "node-3"
+    );
 
     caps.set(3, 100)?;
     let mended = run_to_end(&test, "mended", spec).await?;
     assert_ends(&mended, Verdict::Pass, Reason::PassedOnFallback, "4 of 4 nodes passed");
     assert_eq!(mended.fabric.unwrap().rounds, 3);
     taints(&test, "[][][][]").await?;
-    test.kubectl(&["delete", "nodeverdicts", "--all"])?;
+    test.cluster.kubectl(&["delete", "nodeverdicts", "-A", "--all"])?;
     no_pod_is_left(&test).await
 }
 
