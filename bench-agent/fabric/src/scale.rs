@@ -80,7 +80,7 @@ impl Test {
 
     /// Whether the rail failed, or would be under the limit even had neither end waited for a processor.
     pub(crate) fn is_under(&self, rail: usize, limit: f64) -> bool {
-        let working_share = 1.0 - f64::from(self.waited_percent) / 100.0;
+        let working_share = 1.0 - f64::from(self.waited_percent.min(99)) / 100.0;
         self.rails.get(rail).copied().flatten().is_none_or(|figure| figure.get() < limit * working_share)
     }
 }

@@ -136,7 +136,8 @@ impl<'a> Together<'a> {
         let stop = Notify::new();
         let mut measured = thread::scope(|scope| {
             let (sender, outcome) = mpsc::channel();
-            let (invocation, stop) = (&invocation, &stop);
+            let invocation = &invocation;
+            let stop = &stop;
             scope.spawn(move || sender.send(command::run_as(command, invocation, limit, stop)).ok());
             loop {
                 match outcome.try_recv() {

@@ -11,13 +11,10 @@ fn join_all(check: &Check, settings: &[&str]) -> Result<Vec<Background>> {
 }
 
 #[test]
-fn a_slow_rail_and_wrong_values_are_put_down_to_their_node_and_rail() -> Result<()> {
-    for fault in ["gpu1.rail_megabytes=4", "gpu1.fault=flip,gpu1.in=compare_share"] {
-        let mut check = Check::on_loopback(4, &["--max-loss-percent", "70"])?;
-        let healthy = "rail_megabytes=40";
-        let _members = join_all(&check, &[healthy, &format!("{healthy},{fault}"), healthy, healthy])?;
-        assert_eq!(check.end()?, "1 Node[1]@[1]", "{fault}");
-    }
+fn wrong_values_are_put_down_to_their_node_and_rail() -> Result<()> {
+    let mut check = Check::on_loopback(4, &ANY_SPEED)?;
+    let _members = join_all(&check, &["", "gpu1.fault=flip,gpu1.in=compare_share", "", ""])?;
+    assert_eq!(check.end()?, "1 Node[1]@[1]");
     Ok(())
 }
 

@@ -138,6 +138,16 @@ fn doubt(picture: &Picture<'_>, has_findings: bool) -> Option<Doubt> {
                        again when the network and the processors are idle.";
         return doubt(DoubtKind::TooNoisy, message.to_owned());
     }
+    let is_unjoined = |set: usize| {
+        !picture.is_single(set)
+            && picture.met[set].is_empty()
+            && picture.sets[set].iter().any(|it| evidence.is_present(*it))
+    };
+    if evidence.source == Source::Finished && !has_findings && (1..picture.sets.len()).any(is_unjoined) {
+        let message = "every test between some nodes and the rest was slow while an agent had no processor. Check again \
+                       when the nodes are quiet.";
+        return doubt(DoubtKind::TooNoisy, message.to_owned());
+    }
     if evidence.source == Source::Unfinished {
         return doubt(DoubtKind::Unfinished, format!("the check broke off after round {}.", evidence.rounds()));
     }

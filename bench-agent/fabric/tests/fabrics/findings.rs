@@ -163,6 +163,10 @@ fn nothing_measured_or_compared_is_never_healthy() {
     let mut starved = surveyed(nodes("     "), one_rail(|pair| pair.contains(&0), 60));
     starved.entries[0].pairs.iter_mut().for_each(|test| test.waited_percent = 40);
     assert!(judged(&starved).findings.is_empty() && judged(&starved).nodes[0].state == State::Starved);
+
+    let mut unjoined = surveyed(nodes("      "), one_rail(leaves(0..3), 60));
+    unjoined.entries.iter_mut().flat_map(|entry| &mut entry.pairs).for_each(|test| test.waited_percent = 40);
+    assert!(judged(&unjoined).findings.is_empty() && !judged(&unjoined).is_healthy());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! With no Kubernetes, between network namespaces.
+//! With no Kubernetes, between network namespaces or on loopback.
 
 use std::process::Command;
 
@@ -56,5 +56,16 @@ fn a_member_that_hangs_or_joins_late_costs_only_its_own_tests() -> Result<()> {
     assert_eq!(check.end()?, "2");
     let printed = check.await_words("coordinator", "Nodes cleared: 4 of 5")?;
     assert!(printed.contains("not judged: 3: it has been silent for 8s"), "{printed}");
+    Ok(())
+}
+
+#[test]
+fn a_slow_rail_of_stand_in_gpus_is_put_down_to_its_node() -> Result<()> {
+    let mut check = Check::on_loopback(4, &["--max-loss-percent", "70"])?;
+    let join = |(node, rail): (usize, u8)| {
+        check.join(&node.to_string(), &format!("rail_megabytes=10,gpu1.rail_megabytes={rail}"), &[])
+    };
+    let _members: Vec<Background> = [10, 1, 10, 10].into_iter().enumerate().map(join).collect::<Result<_>>()?;
+    assert_eq!(check.end()?, "1 Node[1]@[1]");
     Ok(())
 }

@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<Results> {
     let mut parts = Vec::new();
     let mut logs = PairLogs::default();
     for (path, name) in args.files.iter().zip(&names) {
-        let text = decode_text(&manifest::read_bounded(path, readers::MAX_OUTPUT_BYTES)?);
+        let text = decode_text(&manifest::read_bounded(path, readers::MAX_OUTPUT_BYTES).with_context(|| name.clone())?);
         if !Survey::is_in(&text) {
             logs.add(path, name, &text);
             continue;

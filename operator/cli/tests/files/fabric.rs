@@ -91,6 +91,7 @@ fn few_logs_say_what_to_run_next_and_files_that_are_no_test_never_pass() {
     folder.run("fabric 2").expect(2, "nothing to compare");
     folder.run("fabric 2 --min-bandwidth 90GB/s").expect(0, "2 of 2");
     folder.run("fabric 2 --min-bandwidth 90us").expect(2, "a unit such as GB/s");
+    folder.run("fabric 2 absent").expect(2, "absent: No such file");
     folder.write("notes", "hello").run("fabric 2 3 notes").expect(2, "does not say which two hosts");
     folder.write("one", sweep(1.0)).run("fabric 2 3 one").expect(2, "one names 1 hosts");
 }

@@ -16,8 +16,10 @@ impl Sections<'_> {
         let rows =
             (if is_headline { &[] } else { self.nodes }).iter().map(|Node { name, members, outcome, .. }| {
                 let name = if members.is_empty() { name.to_string() } else { members.join(" ") };
-                let (verdict, reason) = (outcome.verdict.to_string(), outcome.reason.to_string());
-                row(Some(outcome.verdict), [name, verdict, reason, outcome.message.to_string()])
+                row(
+                    Some(outcome.verdict),
+                    [name, outcome.verdict.to_string(), outcome.reason.to_string(), outcome.message.to_string()],
+                )
             });
         let title = if self.nodes.iter().any(|node| !node.members.is_empty()) { "Groups" } else { "Nodes" };
         self.section(title, &["name", "verdict", "reason", "message"], rows)
