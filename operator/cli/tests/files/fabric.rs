@@ -37,8 +37,8 @@ fn a_launch_that_was_slow_failed_or_hung_is_evidence() {
     assert_eq!(found(|_| None), "0");
     let hung = |pair: [&str; 2]| log(pair, 1.0).lines().take(5).collect::<Vec<&str>>().join("\n");
     let wrong = |pair: [&str; 2]| log(pair, 1.0).replace("0 OK", "3 FAILED");
-    let bad: [&dyn Fn([&str; 2]) -> String; 5] =
-        [&|pair| log(pair, 0.6), &hung, &wrong, &|_| "srun: error: task 0: Exited".to_owned(), &|_| String::new()];
+    let bad: [fn([&str; 2]) -> String; 5] =
+        [|pair| log(pair, 0.6), hung, wrong, |_| "srun: error: task 0: Exited".to_owned(), |_| String::new()];
     for bad in bad {
         assert_eq!(found(|pair| pair.contains(&"gpu-10").then(|| bad(pair))), "1 Node[gpu-10] !gpu-10");
         assert_eq!(found(|pair| (pair == ["gpu-1", "gpu-10"]).then(|| bad(pair))), "1 Pair[gpu-1,gpu-10]");
