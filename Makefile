@@ -9,6 +9,8 @@ BUILD := cargo build --workspace --test cluster
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 TEST_THREADS ?= 4
 TEST_FLAGS = --test-threads=$(TEST_THREADS) $(if $(ASSAY_TOOL_OUTPUT),--include-ignored)
+# Each of these has the cluster to itself for long, so only `make soak` runs them.
+SOAK_ONLY := faults::fairness faults::limits faults::silence a_leader_that_wakes_after_its_lease
 # The names of the integration tests, since Cargo cannot be told to leave one out.
 TEST_FOLDERS := $(filter-out %/src/tests,$(wildcard */tests */*/tests))
 TESTS := $(sort $(basename $(notdir $(wildcard $(TEST_FOLDERS:=/*.rs)) $(patsubst %/main.rs,%,$(wildcard $(TEST_FOLDERS:=/*/main.rs))))))
@@ -53,7 +55,7 @@ down:
 	@"$(BIN)/local-cluster" down
 
 test: tools drift lint
-	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS)
+	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS) $(addprefix --skip ,$(SOAK_ONLY))
 
 check: drift lint
 	@e2e/install-tools.sh check
