@@ -89,8 +89,10 @@ fn worker(step: &Background) -> u32 {
         let open = fs::read_dir(format!("/proc/{worker}/fd")).into_iter().flatten().flatten();
         open.filter(|fd| fs::read_link(fd.path()).is_ok_and(|to| to.to_string_lossy().starts_with("socket"))).count()
     };
+    // Until then it has its parent's sockets, and its parent waits for it.
+    let has_started = |worker| fs::read(format!("/proc/{worker}/cmdline")).is_ok_and(|it| it.ends_with(b"worker\0"));
     // Two for its signals, its listener, and a link to each of two peers.
-    wait_until("the worker to connect", || child().is_some_and(|worker| sockets(worker) >= 5));
+    wait_until("the worker to connect", || child().is_some_and(|worker| has_started(worker) && sockets(worker) >= 5));
     child().unwrap()
 }
 
