@@ -49,7 +49,7 @@ async fn the_status_has_the_figures(test: &Test) -> Result<()> {
         let objectives = status(test, "chat").await?.objectives;
         let states: Vec<State> = objectives.iter().map(|objective| objective.state).collect();
         ensure!(
-            states == [Missed, Provisional, Unresolved, Provisional, NoEvents, NoEvents, NoData],
+            states == [Missed, Provisional, Unresolved, Provisional, NoEvents, NoEvents, NoEvents, NoData],
             "{objectives:#?}"
         );
         ensure!(objectives[0].alerts == [AlertName::FastBurn], "{objectives:#?}");
