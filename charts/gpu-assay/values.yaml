@@ -36,6 +36,8 @@ agent:
   runAsUser: auto
   # Further groups, such as the nodes' render group, which may own /dev/kfd on AMD nodes.
   supplementalGroups: []
+  # Gives each run with groups or a fabric check a NetworkPolicy, which keeps other pods from NCCL, MPI and torchrun.
+  networkPolicy: true
   priorityClass:
     # Creates a PriorityClass whose pods never preempt others.
     create: true

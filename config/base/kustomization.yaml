@@ -13,9 +13,9 @@ resources:
   - noderelease-policy.yaml
   - nodereleases.yaml
   - nodeverdicts.yaml
+  - operator-policies.yaml
   - operator-rbac.yaml
   - priorityclass.yaml
-  - roster-policy.yaml
   - scraper.yaml
   - service.yaml
   - tenantslos.yaml

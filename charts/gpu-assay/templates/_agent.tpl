@@ -35,6 +35,9 @@
 {{- range .supplementalGroups }}
 - --agent-supplemental-group={{ int64 . }}
 {{- end }}
+{{- if not .networkPolicy }}
+- --no-agent-network-policy
+{{- end }}
 {{- end }}
 {{- if not .Values.dra.enabled }}
 - --no-dra

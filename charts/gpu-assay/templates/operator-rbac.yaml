@@ -26,6 +26,12 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
+  {{- if .Values.agent.networkPolicy }}
+  # An admission policy allows it only those that select a run's pods.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [get, create]
+  {{- end }}
   # The agent's report comes back in its log.
   - apiGroups: [""]
     resources: [pods/log]

@@ -30,6 +30,14 @@ async fn a_group_runs_a_collective_and_mpi_and_torchrun_and_every_report_format_
     let status = run_to_end(&test, "pair", spec).await?;
     assert_ends(&status, Verdict::Pass, Reason::PassedOnFallback, "1 of 1 groups passed");
     assert_eq!(row(&status, "node-1").members, ["node-1", "node-2"]);
+    let policies: Value = serde_json::from_str(&test.kubectl(&["get", "networkpolicies", "--output=json"])?)?;
+    let [policy] = &policies["items"].as_array().unwrap()[..] else { panic!("{policies}") };
+    let uid = test.kubectl(&["get", "benchmarkrun", "pair", "--output=jsonpath={.metadata.uid}"])?;
+    let own_pods = json!({"podSelector": {"matchLabels": {"gpuassay.dev/run-uid": uid}}});
+    let only_each_other =
+        json!({"podSelector": own_pods["podSelector"], "policyTypes": ["Ingress"], "ingress": [{"from": [own_pods]}]});
+    assert_eq!(policy["spec"], only_each_other);
+    assert_eq!(policy["metadata"]["ownerReferences"][0]["uid"], uid);
     let evidence = record(&test, &status, "node-1").await?.evidence.unwrap();
     let ran_on =
         evidence.reports().take(2).map(|it| it.results[0].measured.execution.as_ref().map(|it| (it.ranks, it.hosts)));

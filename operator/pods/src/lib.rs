@@ -1,7 +1,7 @@
 //! Whether a node can take a run's pod, and that pod. The operator makes it, and `kubectl assay doctor` tries it out.
 //!
 //! ```text
-//! Node, ResourceSlices --> NodeView, devices --> obstacle --> plan --> launch --> pod, claim
+//! Node, ResourceSlices --> NodeView, devices --> obstacle --> plan --> launch --> pod, claim, network_policy
 //! the cluster's refusal --> remedy
 //! ```
 
@@ -13,6 +13,7 @@ mod labels;
 pub mod launch;
 pub mod metadata;
 pub mod network;
+pub mod network_policy;
 mod node;
 pub mod obstacle;
 pub mod permission;

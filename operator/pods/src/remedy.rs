@@ -6,7 +6,11 @@ const RESOURCES: &str = "Set pod.resources to what the namespace allows, or for 
 const USER: &str = "Set the chart's agent.runAsUser to none, or to a UID that the policy allows.";
 
 /// The first entry that has one of its words in the cluster's, in lower case, holds.
-const REMEDIES: [(&[&str], &str); 13] = [
+const REMEDIES: [(&[&str], &str); 14] = [
+    (
+        &["networkpolic"],
+        "Let the operator create NetworkPolicies here; or guard runs' pods with your own, and set the chart's agent.networkPolicy to false.",
+    ),
     (&["exceeded quota"], "Raise the quota, or ask for less with nodes.maxConcurrent, gpus.count or pod.resources."),
     (&["must specify limits", "must specify requests", "usage per ", "request ratio", "resources.requests"], RESOURCES),
     (&["podsecurity"], "Use a namespace whose Pod Security level allows the network's privileges."),
@@ -66,6 +70,7 @@ mod tests {
             ("maximum memory usage per Container is 256Mi, but limit is 1Gi", "pod.resources"),
             ("exceeded quota: q, requested: gpu.nvidia.com.deviceclass.resource.k8s.io/devices=8", "Raise the quota"),
             ("unable to validate against any security context constraint: [provider restricted-v2", "agent.runAsUser"),
+            ("networkpolicies.networking.k8s.io \"a\" is forbidden: exceeded quota: q", "agent.networkPolicy"),
             ("container has runAsNonRoot and image will run as root", "numeric USER"),
             ("request gpus: device class h100 does not exist", "gpus.deviceClassName"),
             ("scheduling gates (kueue.x-k8s.io/admission): LocalQueue main doesn't exist", "queue-name"),

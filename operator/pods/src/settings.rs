@@ -38,6 +38,9 @@ pub struct Settings {
     /// A further group of agent pods, such as the one that owns the GPUs' device files. May be repeated.
     #[arg(long = "agent-supplemental-group", value_name = "GID")]
     pub agent_supplemental_groups: Vec<u32>,
+    /// Makes no NetworkPolicy for the pods of groups and fabric checks.
+    #[arg(long)]
+    pub no_agent_network_policy: bool,
     /// Takes GPUs from device plugins only, and reads no ResourceSlice.
     #[arg(long)]
     pub no_dra: bool,

@@ -147,3 +147,20 @@ async fn the_operator_can_change_no_pod_but_by_annotating_one_of_a_run() -> Resu
     assert!(is_refused(json!({"spec": {"activeDeadlineSeconds": 1}})));
     Ok(())
 }
+
+#[tokio::test]
+async fn the_operator_makes_no_network_policy_for_other_pods_than_a_runs() -> Result<()> {
+    let test = Test::start(Needs::Api).await?;
+    let as_operator = format!("--as=system:serviceaccount:{OPERATOR_NAMESPACE}:{RELEASE}");
+    let create = |selector: serde_json::Value| -> Result<String> {
+        let spec = json!({"podSelector": selector, "ingress": [{}]});
+        let policy = json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": spec});
+        let file = tempfile::NamedTempFile::new()?;
+        std::fs::write(&file, policy.to_string())?;
+        test.kubectl(&["create", &as_operator, "--dry-run=server", "--filename", &file.path().to_string_lossy()])
+    };
+    for selector in [json!({}), json!({"matchLabels": {"app": "bank"}})] {
+        assert!(create(selector).unwrap_err().to_string().contains("may only guard"));
+    }
+    create(json!({"matchLabels": {"gpuassay.dev/run-uid": "u"}})).map(drop)
+}

@@ -1,8 +1,8 @@
 //! The real cluster, as one run's reconcile sees it.
 
-mod claims;
 mod inquiry;
 mod logs;
+mod prerequisites;
 mod reports;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -14,13 +14,13 @@ use assay_crds::{
     names,
     outcome::{Calibration, Verdict},
 };
-use assay_pods::{NodeView, launch::Launch, pod};
+use assay_pods::{NodeView, claim, launch::Launch, network_policy, pod};
 use assay_report::roster::Roster;
 use jiff::Timestamp;
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Pod};
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, Patch, Preconditions},
+    api::{DeleteParams, DynamicObject, Patch, Preconditions},
     runtime::reflector::ObjectRef,
 };
 
@@ -157,7 +157,11 @@ impl Cluster for Kubernetes<'_> {
         let pod::Manifests { pod, claim_templates } =
             pod::build(self.run, settings, &caches.flavor_keys(), launch, place)?;
         for template in claim_templates {
-            claims::create_template(&operator.client, &self.rank.namespace, template).await?;
+            let api = Api::namespaced_with(operator.client.clone(), &self.rank.namespace, &claim::template_resource());
+            prerequisites::ensure::<DynamicObject>(&api, &serde_json::from_value(template)?).await?;
+        }
+        if let Some(policy) = network_policy::of(self.run, settings, &launch.plan).filter(|_| place == 0) {
+            prerequisites::ensure(&self.api(), &policy).await?;
         }
         Ok(self.api::<Pod>().create(&write::create_params(), &pod).await?.uid().unwrap_or_default())
     }
