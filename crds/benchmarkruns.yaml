@@ -677,12 +677,14 @@ spec:
               fabric:
                 description: Checks the network between the nodes, in place of benchmarks.
                 properties:
-                  maxLossPercent:
-                    default: 25
-                    description: A test is bad if it is this far under the best class of paths. Raise it for an oversubscribed fabric.
-                    maximum: 95.0
-                    minimum: 10.0
-                    type: integer
+                  maxDeviation:
+                    default: 25%
+                    description: A test is bad if it is this far under the best class of paths. From 10% to 95%; raise it for an oversubscribed fabric.
+                    maxLength: 8
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a percentage above 0% and below 100%, such as 5% or 2.5%
+                      rule: self.matches('^([1-9][0-9]?([.][0-9]+)?|0[.]0*[1-9][0-9]*)%$')
                   minBandwidth:
                     description: The least that each rail must carry each way, such as 40 GB/s. Without it, paths are held only against each other.
                     maxLength: 160
@@ -1538,7 +1540,7 @@ spec:
                           maximum: 4294967295.0
                           minimum: 0.0
                           type: integer
-                        bandwidth:
+                        bandwidthGBps:
                           description: Their median in GB/s, on the slowest rail; absent if all of them failed.
                           format: double
                           type: number
@@ -1577,7 +1579,7 @@ spec:
                             type: integer
                           maxItems: 64
                           type: array
-                        reference:
+                        referenceGBps:
                           description: What the best class of paths carries, in GB/s.
                           format: double
                           type: number
@@ -1594,7 +1596,7 @@ spec:
                     maximum: 4294967295.0
                     minimum: 0.0
                     type: integer
-                  reference:
+                  referenceGBps:
                     description: What each rail of the best class of paths carries, in GB/s.
                     format: double
                     type: number

@@ -733,12 +733,14 @@ spec:
                       fabric:
                         description: Checks the network between the nodes, in place of benchmarks.
                         properties:
-                          maxLossPercent:
-                            default: 25
-                            description: A test is bad if it is this far under the best class of paths. Raise it for an oversubscribed fabric.
-                            maximum: 95.0
-                            minimum: 10.0
-                            type: integer
+                          maxDeviation:
+                            default: 25%
+                            description: A test is bad if it is this far under the best class of paths. From 10% to 95%; raise it for an oversubscribed fabric.
+                            maxLength: 8
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a percentage above 0% and below 100%, such as 5% or 2.5%
+                              rule: self.matches('^([1-9][0-9]?([.][0-9]+)?|0[.]0*[1-9][0-9]*)%$')
                           minBandwidth:
                             description: The least that each rail must carry each way, such as 40 GB/s. Without it, paths are held only against each other.
                             maxLength: 160
@@ -1410,7 +1412,7 @@ spec:
                       rule: self.matches('^([0-9]{1,6}([.][0-9]{1,6})?(us|ms|s|m|h|d|w)){1,6}$')
                   driverChanged:
                     default: false
-                    description: A node's label nvidia.com/cuda.driver-version.full or amd.com/gpu.driver-version changes.
+                    description: The driver's version changes, in a node's ResourceSlices or its label nvidia.com/cuda.driver-version.full or amd.com/gpu.driver-version.
                     type: boolean
                   nodeIdle:
                     description: A node's GPUs are idle, and its recorded verdict is old. The template needs recordNodeVerdict.

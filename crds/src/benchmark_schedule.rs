@@ -84,7 +84,7 @@ pub struct Triggers {
     pub node_joined: bool,
     /// A node's boot ID changes.
     pub node_rebooted: bool,
-    /// A node's label nvidia.com/cuda.driver-version.full or amd.com/gpu.driver-version changes.
+    /// The driver's version changes, in a node's ResourceSlices or its label nvidia.com/cuda.driver-version.full or amd.com/gpu.driver-version.
     pub driver_changed: bool,
     /// A node's GPUs are idle, and its recorded verdict is old. The template needs recordNodeVerdict.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use assay_report::{
     Cause, Finite, Problem, Text,
-    fabric::{CrowdTest, Entry, Name, PairTest, Port, Settings, Survey},
+    fabric::{AllToAllTest, Entry, Name, PairTest, Port, Settings, Survey},
 };
 
 #[derive(Clone, Debug)]
@@ -13,7 +13,7 @@ pub struct Evidence {
     pub source: Source,
     pub nodes: Vec<Node>,
     pub tests: Vec<Test>,
-    pub(crate) crowds: Vec<Crowd>,
+    pub(crate) all_to_all: Vec<AllToAll>,
     pub(crate) seed: u32,
     /// How many nodes never came.
     pub(crate) missing: usize,
@@ -50,7 +50,7 @@ pub struct Test {
 
 /// An all-to-all test.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Crowd {
+pub(crate) struct AllToAll {
     pub round: u16,
     /// Those that gave an account of it.
     pub members: Vec<usize>,
@@ -66,7 +66,7 @@ impl Evidence {
     /// The ends of each test are places in `names`.
     pub fn saved(settings: Settings, names: impl IntoIterator<Item = Name>, tests: Vec<Test>) -> Self {
         let nodes = names.into_iter().map(|name| Node { name, ..Node::default() }).collect();
-        Self { settings, source: Source::Saved, nodes, tests, crowds: Vec::new(), seed: 0, missing: 0 }
+        Self { settings, source: Source::Saved, nodes, tests, all_to_all: Vec::new(), seed: 0, missing: 0 }
     }
 
     pub fn of(survey: &Survey) -> Self {
@@ -84,7 +84,7 @@ impl Evidence {
             source: if entries.iter().any(|entry| entry.finished) { Source::Finished } else { Source::Unfinished },
             nodes: nodes(&entries),
             tests: tests(&entries),
-            crowds: crowds(&entries),
+            all_to_all: all_to_all(&entries),
             seed: survey.seed,
             missing: survey.expected_nodes.saturating_sub(entries.len()),
         }
@@ -92,7 +92,7 @@ impl Evidence {
 
     /// The number of the latest round.
     pub fn rounds(&self) -> u16 {
-        self.tests.iter().map(|test| test.round).chain(self.crowds.iter().map(|it| it.round)).max().unwrap_or(0)
+        self.tests.iter().map(|test| test.round).chain(self.all_to_all.iter().map(|it| it.round)).max().unwrap_or(0)
     }
 
     pub(crate) fn is_present(&self, node: usize) -> bool {
@@ -156,15 +156,15 @@ fn tests(entries: &[Entry]) -> Vec<Test> {
     accounts.into_iter().filter_map(test).collect()
 }
 
-fn crowds(entries: &[Entry]) -> Vec<Crowd> {
-    let mut accounts: BTreeMap<(u16, &Name), BTreeMap<usize, &CrowdTest>> = BTreeMap::new();
+fn all_to_all(entries: &[Entry]) -> Vec<AllToAll> {
+    let mut accounts: BTreeMap<(u16, &Name), BTreeMap<usize, &AllToAllTest>> = BTreeMap::new();
     for (own, entry) in entries.iter().enumerate() {
-        for test in &entry.crowds {
+        for test in &entry.all_to_all {
             accounts.entry((test.round, &test.first)).or_default().insert(own, test);
         }
     }
     let place = |name: &Name| place(entries, name);
-    let crowd = |((round, _), accounts): ((u16, &Name), BTreeMap<usize, &CrowdTest>)| {
+    let set = |((round, _), accounts): ((u16, &Name), BTreeMap<usize, &AllToAllTest>)| {
         let stuck_on = |node: usize| place(accounts.get(&node)?.stuck_on.as_ref()?);
         let mut suspects = Vec::new();
         for (own, account) in &accounts {
@@ -173,7 +173,7 @@ fn crowds(entries: &[Entry]) -> Vec<Crowd> {
             let peers = deadlocked.into_iter().chain(account.slow.iter().filter_map(place));
             suspects.extend(peers.filter(|peer| peer != own).map(|peer| [*own, peer]));
         }
-        Crowd {
+        AllToAll {
             round,
             members: accounts.keys().copied().collect(),
             has_lost_a_member: accounts.values().any(|account| usize::from(account.size) > accounts.len()),
@@ -182,5 +182,5 @@ fn crowds(entries: &[Entry]) -> Vec<Crowd> {
             fastest: accounts.iter().filter_map(|(own, it)| Some([*own, place(it.fastest.as_ref()?)?])).collect(),
         }
     };
-    accounts.into_iter().map(crowd).collect()
+    accounts.into_iter().map(set).collect()
 }

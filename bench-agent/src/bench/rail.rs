@@ -24,7 +24,7 @@ struct Effort(Duration, usize);
 
 const OF_A_PAIR: Effort = Effort(Duration::from_millis(120), 5);
 /// All-to-all only looks for suspects, among many peers.
-const OF_A_CROWD: Effort = Effort(Duration::from_millis(40), 2);
+const OF_ALL_TO_ALL: Effort = Effort(Duration::from_millis(40), 2);
 
 struct Rail<'a, F: Collectives> {
     backend: &'a F,
@@ -61,7 +61,7 @@ pub fn run<F: Collectives>(
     let rail = Rail { backend, group, device, messages, notes, words };
     backend.fill_share(&rail.rank(words), &share(company.place, 0, words))?;
 
-    let effort = if company.members.len() == 2 { OF_A_PAIR } else { OF_A_CROWD };
+    let effort = if company.members.len() == 2 { OF_A_PAIR } else { OF_ALL_TO_ALL };
     let mut start_together = Some(start_together);
     for peer in assay_fabric::round_robin(company.place, company.members.len()) {
         report(RailEvent::Turned(peer));

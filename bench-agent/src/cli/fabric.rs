@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, ensure};
 use assay_fabric::{Diagnosis, Evidence, State, diagnose, listed};
 use assay_report::{
-    Duration, Quantity,
+    Duration, Percent, Quantity,
     fabric::{Entry, MAX_NODES, Settings, Survey},
     plan::{BackendPolicy, Fabric, Network, Plan},
     roster::fingerprint,
@@ -50,8 +50,8 @@ pub struct Coordinate {
     #[arg(long, value_name = "RATE")]
     min_bandwidth: Option<Quantity>,
     /// A test is bad if it is this far under the best class of paths
-    #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().max_loss_percent)]
-    max_loss_percent: u8,
+    #[arg(long, value_name = "PERCENT", default_value_t = Settings::default().max_deviation)]
+    max_deviation: Percent,
     /// How long one pair's test may take
     #[arg(long, value_name = "DURATION", default_value_t = Settings::default().test_timeout)]
     test_timeout: Duration,
@@ -104,8 +104,8 @@ pub fn run(role: &Role) -> anyhow::Result<ExitCode> {
 }
 
 fn coordinate(arguments: &Coordinate, identity: Identity) -> anyhow::Result<ExitCode> {
-    let Coordinate { ref listen, nodes, wait, max_loss_percent, test_timeout, .. } = *arguments;
-    let settings = Settings { min_bandwidth: arguments.min_bandwidth.clone(), max_loss_percent, test_timeout };
+    let Coordinate { ref listen, nodes, wait, max_deviation, test_timeout, .. } = *arguments;
+    let settings = Settings { min_bandwidth: arguments.min_bandwidth.clone(), max_deviation, test_timeout };
     settings.check().map_err(anyhow::Error::msg)?;
     let listener = TcpListener::bind(listen).with_context(|| format!("cannot listen at {listen}"))?;
     eprintln!("waiting for {nodes} nodes at {}", listener.local_addr()?);

@@ -50,8 +50,8 @@ fn conversation(slow: &str) -> String {
                     let own =
                         PairTest { round: test.round, peer, rails: vec![Some(speed.into())], ..PairTest::default() };
                     entry.pairs.extend((test.members.len() == 2).then_some(own));
-                    let crowd = json!({"round": test.round, "first": test.members[0].node, "size": test.members.len()});
-                    entry.crowds.extend(serde_json::from_value(crowd).ok().filter(|_| test.members.len() > 2));
+                    let set = json!({"round": test.round, "first": test.members[0].node, "size": test.members.len()});
+                    entry.all_to_all.extend(serde_json::from_value(set).ok().filter(|_| test.members.len() > 2));
                 }
                 Order::Finish => {}
                 _ => continue,

@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use assay_report::{
     Report,
-    fabric::{CPU_MAKEUP, Entry},
+    fabric::{CPU_HARDWARE, Entry},
     plan::{Network, Plan},
 };
 
@@ -38,8 +38,9 @@ impl Member {
         let (report, targets) = supervisor::look_over(plan, scope);
         let network = plan.fabric.as_ref().and_then(|fabric| fabric.network.clone());
         let gpus = &report.environment.gpus;
-        let makeup = gpus.first().map_or(CPU_MAKEUP.to_owned(), |first| format!("{} x {}", gpus.len(), first.model));
-        entry.makeup = Some(makeup.into());
+        let hardware =
+            gpus.first().map_or(CPU_HARDWARE.to_owned(), |first| format!("{} x {}", gpus.len(), first.model));
+        entry.hardware = Some(hardware.into());
         entry.problem = report.problem.clone().or_else(|| network.iter().try_for_each(checks::verbs).err());
         Self { report, entry, targets, network, ports: Ports::read(Path::new(PORTS_FOLDER)) }
     }

@@ -35,7 +35,7 @@ fn port(folder: &Path) -> Option<Port> {
         name: format!("{}:{}", adapter.display(), folder.file_name()?.display()).into(),
         active: read("state")?.trim().ends_with(": ACTIVE"),
         // As in `400 Gb/sec (4X NDR)`.
-        gigabits: read("rate").and_then(|rate| Finite::new(rate.split(' ').next()?.parse().ok()?)),
+        gigabits_per_second: read("rate").and_then(|rate| Finite::new(rate.split(' ').next()?.parse().ok()?)),
         new_errors: ERROR_COUNTERS.iter().filter_map(count).fold(0, u64::saturating_add),
     })
 }
@@ -58,7 +58,8 @@ mod tests {
         let before = Ports::read(root.path());
         put("mlx5_0/ports/1/counters/symbol_error", "75\n");
         put("mlx5_0/ports/1/counters/link_downed", "N/A (no PMA)\n");
-        let healthy = Port { name: "mlx5_0:1".into(), active: true, gigabits: Some(400.into()), new_errors: 5 };
+        let healthy =
+            Port { name: "mlx5_0:1".into(), active: true, gigabits_per_second: Some(400.into()), new_errors: 5 };
         assert_eq!(
             Ports::read(root.path()).since(&before),
             [healthy, Port { name: "mlx5_1:1".into(), ..Port::default() }]

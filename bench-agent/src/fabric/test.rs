@@ -8,7 +8,7 @@ use std::{
 
 use assay_report::{
     Cause, Finite, Measured, Problem,
-    fabric::{CrowdTest, Entry, PairTest},
+    fabric::{AllToAllTest, Entry, PairTest},
     plan::{Network, SOCKET},
 };
 
@@ -65,7 +65,7 @@ pub fn run(
             seen.problem = Some(own);
         }
         failure if assignment.members.len() == 2 => seen.pairs.push(of_pair(assignment, &rails, failure)),
-        failure => seen.crowds.push(of_crowd(assignment, &rails, failure)),
+        failure => seen.all_to_all.push(of_all_to_all(assignment, &rails, failure)),
     }
     Ok(Some(child))
 }
@@ -126,16 +126,16 @@ fn of_pair(assignment: &Assignment, rails: &[Rail], failure: Option<Problem>) ->
 }
 
 /// A peer's figure is that of its slowest rail. One that a wait for a processor may have slowed is no suspect.
-fn of_crowd(assignment: &Assignment, rails: &[Rail], failure: Option<Problem>) -> CrowdTest {
+fn of_all_to_all(assignment: &Assignment, rails: &[Rail], failure: Option<Problem>) -> AllToAllTest {
     let Assignment { round, members, settings, .. } = assignment;
     let name = |place: usize| members[place].node.clone();
     let figure = |peer: usize| {
         let (bandwidth, waited) = rails.iter().map(|rail| rail.timed.get(&peer)).min().flatten()?;
-        Some((peer, *bandwidth)).filter(|_| 2 * waited < settings.max_loss_percent)
+        Some((peer, *bandwidth)).filter(|_| 2.0 * f64::from(*waited) < settings.max_deviation.get())
     };
     let (slow, fastest) = assay_fabric::slow_peers(settings, (0..members.len()).filter_map(figure).collect());
     let stuck_on = rails.iter().find_map(|rail| rail.peer.filter(|peer| !rail.timed.contains_key(peer)));
-    CrowdTest {
+    AllToAllTest {
         round: *round,
         first: name(0),
         size: members.len() as u16,

@@ -28,7 +28,7 @@ pub struct FabricStatus {
     /// How many rounds of tests were run.
     pub rounds: u16,
     /// What each rail of the best class of paths carries, in GB/s.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "referenceGBps", skip_serializing_if = "Option::is_none")]
     pub reference: Option<Finite>,
     /// The findings, the most specific first.
     #[schemars(length(max = 32))]

@@ -1,10 +1,9 @@
 //! A comparison of each node with its own past.
 
+use assay_report::Percent;
 use assay_report::schema;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::Percent;
 
 /// Compares each node with itself in an earlier run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -2,13 +2,12 @@
 
 mod baseline;
 mod compare;
-mod percent;
 mod scoring;
 
+use assay_report::Percent;
 use assay_report::{Label, Quantity, Statistic};
 pub use baseline::{Baseline, Factor, Source, Tolerances};
 pub use compare::{Compare, CompareMode, Overrides, Skip};
-pub use percent::Percent;
 use schemars::JsonSchema;
 pub use scoring::{Scoring, SloTarget, StabilityTarget, ThroughputTarget, Weights};
 use serde::{Deserialize, Serialize};

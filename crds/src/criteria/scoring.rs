@@ -1,10 +1,9 @@
 //! The targets and weights of the scorecard.
 
+use assay_report::Percent;
 use assay_report::{Finite, Label, Quantity};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use super::Percent;
 
 /// The targets of a node's score. A part with no target is left out; correctness needs none.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -26,7 +26,7 @@ pub struct Failure {
     pub since: Option<Time>,
     /// How often it has been seen again since.
     #[serde(default)]
-    pub repeats: u32,
+    pub recurrences: u32,
     /// What was found.
     pub outcome: Outcome,
     /// The GPUs that the evidence points to; none where it points to the whole node, or cannot tell.

@@ -68,7 +68,7 @@ pub struct Measurement {
 pub struct Event {
     /// When.
     pub at: Time,
-    /// What, in one word.
+    /// Rebooted, AgentChanged, KernelChanged, DriverChanged, VbiosChanged, PowerLimitChanged, NodeDeleted, NodeRecreated, CardReplaced, LostPass, Failed, Cleared or Released.
     #[schemars(with = "Text<64>")]
     pub kind: EventKind,
     /// What, for people.

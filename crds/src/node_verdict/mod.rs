@@ -64,7 +64,7 @@ pub struct NodeHealth {
     pub failures: Vec<Failure>,
     /// What has taken the node's Pass since without failing it: a breakdown, or that it offers no GPU.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub doubt: Option<Failure>,
+    pub lost_pass: Option<Failure>,
     /// When it broke down lately, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]

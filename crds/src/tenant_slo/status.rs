@@ -62,7 +62,7 @@ pub struct WorkloadNote {
     /// Its top owner, such as JobSet/train.
     pub workload: Text<320>,
     /// When it began to wait, or when it missed.
-    pub time: Time,
+    pub at: Time,
     /// For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
     pub reason: Text<64>,
     /// The words of Kueue, the scheduler or the workload's controller.

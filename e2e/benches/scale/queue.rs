@@ -115,7 +115,7 @@ async fn until_said(stage: &Stage, size: usize) -> Result<()> {
         let missed = status.objectives.first().and_then(|objective| objective.misses.first());
         let is_past = missed
             .zip(last.creation_timestamp())
-            .is_some_and(|(miss, made)| miss.time.0.duration_since(made.0).as_secs() >= 5);
+            .is_some_and(|(miss, made)| miss.at.0.duration_since(made.0).as_secs() >= 5);
         Ok(is_past && status.queue.is_some_and(|queue| queue.waiting as usize > number / TENANTS))
     };
     in_time("the statuses", async {

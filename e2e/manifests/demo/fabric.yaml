@@ -5,4 +5,4 @@ spec:
   nodes: {selector: {}}
   network: tcp
   # The stand-in's speeds vary with this machine's load.
-  fabric: {maxLossPercent: 60}
+  fabric: {maxDeviation: 60%}

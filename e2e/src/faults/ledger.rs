@@ -71,7 +71,7 @@ impl<'a> Ledger<'a> {
             Form::Fabric => {
                 let mut spec = of_fabric(self.test, changes);
                 // The pods' network is as fast as the cores that they get.
-                merge(&mut spec, json!({"fabric": {"maxLossPercent": 95, "testTimeout": "60s"}}));
+                merge(&mut spec, json!({"fabric": {"maxDeviation": "95%", "testTimeout": "60s"}}));
                 (spec, json!({"fabric": {"minBandwidth": "1000 GB/s"}}))
             }
         };

@@ -268,8 +268,7 @@ async fn slow_fabric() -> Result<()> {
     let script = reader.blocks("sh")[0].replace("0.0.0.0", "127.0.0.1").replace("$(hostname)", "127.0.0.1");
     // This machine has no RDMA device.
     let script = script.replace("--transport IB", "--transport Socket");
-    let printed =
-        reader.run(0, &format!("{slurm}\n{}", script.replace(" -o json", " --max-loss-percent 60 -o json")))?;
+    let printed = reader.run(0, &format!("{slurm}\n{}", script.replace(" -o json", " --max-deviation 60% -o json")))?;
     assert!(printed.contains("round 3: 4 nodes all-to-all") && printed.contains("4 of 4 nodes passed"), "{printed}");
     Ok(())
 }

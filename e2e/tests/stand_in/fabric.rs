@@ -4,7 +4,7 @@ use anyhow::Result;
 use assay_e2e::{Background, fabric::Check};
 
 /// Loopback's speed is that of the cores, which other tests share.
-const ANY_SPEED: [&str; 2] = ["--max-loss-percent", "95"];
+const ANY_SPEED: [&str; 2] = ["--max-deviation", "95%"];
 
 fn join_all(check: &Check, settings: &[&str]) -> Result<Vec<Background>> {
     settings.iter().enumerate().map(|(number, settings)| check.join(&number.to_string(), settings, &[])).collect()

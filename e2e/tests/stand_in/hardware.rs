@@ -160,7 +160,7 @@ fn the_fabric_is_read_from_each_version_of_its_struct() {
         "driver=535.183.01,fabric=Not Started",
         "fabric_status=999",
     ] {
-        assert_judged(&on(settings), Fail, Reason::FabricUnhealthy, "NVLink fabric");
+        assert_judged(&on(settings), Fail, Reason::NvLinkFabricUnhealthy, "NVLink fabric");
     }
     assert_judged(&on("fabric=In Progress"), NoVerdict, Reason::HardwareRefused, "nvidia-fabricmanager");
     assert_warns(&on("fabric_health=recovering"), "recovering");

@@ -101,7 +101,7 @@ fn a_fault_from_before_the_run_fails() {
         ("remap_pending", "1", Reason::RowRemap),
         ("retirement_pending", "1", Reason::MemoryRepair),
         ("channel_repair", "1", Reason::MemoryRepair),
-        ("fabric", "Not Started", Reason::FabricUnhealthy),
+        ("fabric", "Not Started", Reason::NvLinkFabricUnhealthy),
     ] {
         let is_read = |recording: &Recording, gpu: usize| match key {
             "reset_required" => true,
@@ -110,7 +110,7 @@ fn a_fault_from_before_the_run_fails() {
         let rest = if key == "reset_required" { ",recovery_action=N/A" } else { "" };
         assert_each_fails("submit", reason, |it, gpu| is_read(it, gpu).then(|| format!("{key}={value}{rest}")));
     }
-    assert_each_fails("submit", Reason::FabricUnhealthy, |it, gpu| {
+    assert_each_fails("submit", Reason::NvLinkFabricUnhealthy, |it, gpu| {
         it.value(gpu, "fabric").map(|_| "fabric_health=bad_route".into())
     });
 }
@@ -226,7 +226,7 @@ fn a_fault_that_is_planted_in_nvidia_smis_output_fails() {
         ("<remapped_row_pending>No", "<remapped_row_pending>Yes", Reason::RowRemap),
         ("<pending_retirement>No", "<pending_retirement>Yes", Reason::MemoryRepair),
         ("<channel_repair_pending>No", "<channel_repair_pending>Yes", Reason::MemoryRepair),
-        ("<state>Completed", "<state>Not Started", Reason::FabricUnhealthy),
+        ("<state>Completed", "<state>Not Started", Reason::NvLinkFabricUnhealthy),
         ("<current_link_width>8x", "<current_link_width>4x", Reason::LinkDegraded),
     ] {
         for recording in RECORDINGS.iter().filter(|it| it.gpus() > 1 || reason != Reason::LinkDegraded) {

@@ -29,7 +29,7 @@ pub struct StoredVerdict {
     figures: Vec<Figure>,
     #[serde(default)]
     failures: Vec<Failure>,
-    doubt: Option<Failure>,
+    lost_pass: Option<Failure>,
     #[serde(default)]
     breakdowns: Box<[Timestamp]>,
     #[serde(default)]
@@ -98,7 +98,8 @@ impl View for VerdictView {
     const FIELDS: Keep = Keep::Only(&[("metadata", Keep::METADATA), ("history", Keep::Nothing), ("*", Keep::All)]);
 
     fn of(health: StoredVerdict) -> Self {
-        let origins = health.failures.iter().chain(&health.doubt).map(|failure| &failure.origin).chain(&health.latest);
+        let origins =
+            health.failures.iter().chain(&health.lost_pass).map(|failure| &failure.origin).chain(&health.latest);
         let Outcome { verdict, reason, .. } = health.outcome;
         let is_of_cards = health.failures.iter().all(|failure| !failure.cards.is_empty());
         Self {

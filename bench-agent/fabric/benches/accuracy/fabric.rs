@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use assay_fabric::{Evidence, Round, next_round, slow_peers};
 use assay_report::{
     Finite,
-    fabric::{CrowdTest, Entry, Name, PairTest, Survey},
+    fabric::{AllToAllTest, Entry, Name, PairTest, Survey},
 };
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -116,25 +116,25 @@ impl Fabric {
                     survey.entries[own].pairs.push(test);
                 }
             }
-            Round::Crowds(crowds) => {
-                for (crowd, own) in crowds.iter().flat_map(|crowd| crowd.iter().map(move |own| (crowd, *own))) {
-                    let test = self.in_crowd(survey, crowd, own, number);
-                    survey.entries[own].crowds.push(test);
+            Round::AllToAll(sets) => {
+                for (set, own) in sets.iter().flat_map(|set| set.iter().map(move |own| (set, *own))) {
+                    let test = self.in_all_to_all(survey, set, own, number);
+                    survey.entries[own].all_to_all.push(test);
                 }
             }
         }
     }
 
-    fn in_crowd(&self, survey: &Survey, crowd: &[usize], own: usize, round: u16) -> CrowdTest {
-        let test = CrowdTest { round, first: Self::name(crowd[0]), size: crowd.len() as u16, ..CrowdTest::default() };
-        if self.fault == Fault::DeadPair && self.culprits.iter().all(|end| crowd.contains(end)) {
+    fn in_all_to_all(&self, survey: &Survey, set: &[usize], own: usize, round: u16) -> AllToAllTest {
+        let test = AllToAllTest { round, first: Self::name(set[0]), size: set.len() as u16, ..AllToAllTest::default() };
+        if self.fault == Fault::DeadPair && self.culprits.iter().all(|end| set.contains(end)) {
             let stuck_on = self.culprits.iter().find(|end| **end != own).map(|end| Self::name(*end));
-            return CrowdTest { stuck_on, failure: Some("it hung".into()), ..test };
+            return AllToAllTest { stuck_on, failure: Some("it hung".into()), ..test };
         }
-        let peers = crowd.iter().copied().filter(|peer| *peer != own);
+        let peers = set.iter().copied().filter(|peer| *peer != own);
         let timed = peers.filter_map(|peer| Some((peer, Finite::new(self.measure([own, peer], round)?)?)));
         let (slow, fastest) = slow_peers(&survey.settings, timed.collect());
-        CrowdTest { slow: slow.into_iter().map(Self::name).collect(), fastest: fastest.map(Self::name), ..test }
+        AllToAllTest { slow: slow.into_iter().map(Self::name).collect(), fastest: fastest.map(Self::name), ..test }
     }
 }
 

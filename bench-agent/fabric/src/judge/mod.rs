@@ -88,7 +88,7 @@ pub fn diagnose(evidence: &Evidence) -> Diagnosis {
     let picture = Picture::of(evidence);
     let mut drafts = apart::findings(&picture);
     drafts.extend(within::findings(&picture));
-    drafts.extend(drafts.is_empty().then(|| within::failed_crowd(&picture)).flatten());
+    drafts.extend(drafts.is_empty().then(|| within::failed_all_to_all(&picture)).flatten());
     let doubt = doubt(&picture, !drafts.is_empty());
     match doubt.as_ref().map(|doubt| doubt.kind) {
         Some(DoubtKind::NoTestWorked | DoubtKind::TooNoisy) => drafts.clear(),

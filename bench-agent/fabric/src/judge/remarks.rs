@@ -12,7 +12,7 @@ use crate::{
 };
 
 pub fn of_fabric(picture: &Picture<'_>, drafts: &[Draft]) -> Vec<Text> {
-    [slower_class(picture), passing_trouble(picture, drafts), slow_in_crowds(picture)]
+    [slower_class(picture), passing_trouble(picture, drafts), slow_in_all_to_all(picture)]
         .into_iter()
         .flatten()
         .map(Into::into)
@@ -51,8 +51,8 @@ fn passing_trouble(picture: &Picture<'_>, drafts: &[Draft]) -> Option<String> {
         .then(|| format!("these were bad in one test and good in another: {}.", in_words(picture, pairs)))
 }
 
-fn slow_in_crowds(picture: &Picture<'_>) -> Option<String> {
-    let suspects = picture.evidence.crowds.iter().flat_map(|crowd| &crowd.suspects);
+fn slow_in_all_to_all(picture: &Picture<'_>) -> Option<String> {
+    let suspects = picture.evidence.all_to_all.iter().flat_map(|set| &set.suspects);
     let pairs: BTreeSet<[usize; 2]> = suspects.map(|[a, b]| [*a.min(b), *a.max(b)]).collect();
     let pairs: Vec<[usize; 2]> = pairs.into_iter().filter(|pair| picture.tally(*pair).bad == 0).collect();
     (!pairs.is_empty())
@@ -68,7 +68,7 @@ pub fn of_ports(evidence: &Evidence, standings: &mut [Standing]) {
     let mut rates: BTreeMap<&str, Vec<Finite>> = BTreeMap::new();
     let all = || evidence.nodes.iter().flat_map(|node| &node.ports);
     for port in all().filter(|port| port.active) {
-        rates.entry(&port.name).or_default().push(port.gigabits.unwrap_or_default());
+        rates.entry(&port.name).or_default().push(port.gigabits_per_second.unwrap_or_default());
     }
     let with_ports = evidence.nodes.iter().filter(|node| !node.ports.is_empty()).count();
     rates.retain(|_, rates| 2 * rates.len() > with_ports);
@@ -80,7 +80,7 @@ pub fn of_ports(evidence: &Evidence, standings: &mut [Standing]) {
             let trouble = match node.ports.iter().find(|port| port.name == *name) {
                 None => "is missing, and most nodes have it".to_owned(),
                 Some(Port { active: false, .. }) => "is down, and on most nodes it is active".to_owned(),
-                Some(Port { gigabits: Some(own), .. }) if *own < usual => {
+                Some(Port { gigabits_per_second: Some(own), .. }) if *own < usual => {
                     format!("runs at {own} Gbit/s, and on most nodes at {usual}")
                 }
                 Some(Port { new_errors: errors @ 1.., .. }) if !do_most_have_errors => {

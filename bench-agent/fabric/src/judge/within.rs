@@ -109,12 +109,12 @@ fn low_rails(picture: &Picture<'_>) -> Option<Draft> {
 }
 
 /// An all-to-all that failed to the last, though none of its members was lost and no pair of them fails alone.
-pub fn failed_crowd(picture: &Picture<'_>) -> Option<Draft> {
-    let crowds = &picture.evidence.crowds;
-    let last = crowds.last()?.round;
-    let mut failed = crowds.iter().filter(|crowd| crowd.round == last && !crowd.has_lost_a_member);
-    let (crowd, failure) = failed.find_map(|crowd| Some((crowd, crowd.failure.as_ref()?)))?;
-    let claim = format!("all-to-all over {} nodes failed, though their pairs work: {failure}", crowd.members.len());
+pub fn failed_all_to_all(picture: &Picture<'_>) -> Option<Draft> {
+    let sets = &picture.evidence.all_to_all;
+    let last = sets.last()?.round;
+    let mut failed = sets.iter().filter(|set| set.round == last && !set.has_lost_a_member);
+    let (set, failure) = failed.find_map(|set| Some((set, set.failure.as_ref()?)))?;
+    let claim = format!("all-to-all over {} nodes failed, though their pairs work: {failure}", set.members.len());
     let advice = "Look at what only many connections need: locked memory, queue pairs and the switches' buffers.";
-    Some(Draft::new(Ambiguous, crowd.members.clone(), Vec::new(), claim, advice))
+    Some(Draft::new(Ambiguous, set.members.clone(), Vec::new(), claim, advice))
 }

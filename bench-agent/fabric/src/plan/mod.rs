@@ -1,11 +1,11 @@
 //! The next round: two that form a ring, follow-ups on what is open, and all-to-all over what is cleared.
 
+mod all_to_all;
 mod apart;
-mod crowd;
 mod ring;
 mod within;
 
-pub use crowd::round_robin;
+pub use all_to_all::round_robin;
 use rand::{SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 
@@ -14,7 +14,7 @@ use crate::{Evidence, picture::Picture};
 /// No check has more.
 pub const MAX_ROUNDS: u16 = 24;
 /// The all-to-all comes by this round, whatever is still open, so that what it shows can be followed up too.
-const LAST_FIRST_CROWD: u16 = 18;
+const LAST_FIRST_ALL_TO_ALL: u16 = 18;
 /// If no test has been good by now, none will be.
 const HOPELESS: u16 = 5;
 
@@ -23,7 +23,7 @@ const HOPELESS: u16 = 5;
 pub enum Round {
     Pairs(Vec<[usize; 2]>),
     /// Each of these runs an all-to-all.
-    Crowds(Vec<Vec<usize>>),
+    AllToAll(Vec<Vec<usize>>),
 }
 
 /// The round that follows so many, or `None` once no test could tell more.
@@ -41,10 +41,11 @@ pub fn next_round(evidence: &Evidence, rounds: u16) -> Option<Round> {
     }
     apart::plan(&picture, &mut schedule);
     within::plan(&picture, &mut schedule);
-    crowd::narrow_down(&picture, &mut schedule);
-    let is_crowd_due = schedule.pairs.is_empty() || (rounds + 1 == LAST_FIRST_CROWD && evidence.crowds.is_empty());
-    let crowds = is_crowd_due.then(|| crowd::plan(&picture, &schedule.order)).flatten();
-    crowds.map(Round::Crowds).or((!schedule.pairs.is_empty()).then_some(Round::Pairs(schedule.pairs)))
+    all_to_all::narrow_down(&picture, &mut schedule);
+    let is_all_to_all_due =
+        schedule.pairs.is_empty() || (rounds + 1 == LAST_FIRST_ALL_TO_ALL && evidence.all_to_all.is_empty());
+    let sets = is_all_to_all_due.then(|| all_to_all::plan(&picture, &schedule.order)).flatten();
+    sets.map(Round::AllToAll).or((!schedule.pairs.is_empty()).then_some(Round::Pairs(schedule.pairs)))
 }
 
 /// A round of pairs, as it fills.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use assay_fabric::{Diagnosis, Evidence, MAX_ROUNDS, Round, State, diagnose, next_round, slow_peers};
 use assay_report::{
     Finite,
-    fabric::{CrowdTest, Entry, Name, PairTest, Port, Survey},
+    fabric::{AllToAllTest, Entry, Name, PairTest, Port, Survey},
 };
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -29,7 +29,7 @@ fn surveyed(mut survey: Survey, rails: impl Fn([usize; 2], u16) -> Vec<u32>) -> 
     for round in 1..=MAX_ROUNDS + 1 {
         let tests: Vec<Vec<usize>> = match next_round(&Evidence::of(&survey), round - 1) {
             Some(Round::Pairs(pairs)) => pairs.into_iter().map(Vec::from).collect(),
-            Some(Round::Crowds(crowds)) => crowds,
+            Some(Round::AllToAll(sets)) => sets,
             None => {
                 survey.entries[0].finished = true;
                 return survey;
@@ -47,15 +47,15 @@ fn surveyed(mut survey: Survey, rails: impl Fn([usize; 2], u16) -> Vec<u32>) -> 
             let timed = peers.map(|peer| (peer, Finite::from(rails(own, peer, round).into_iter().min().unwrap())));
             let (slow, fastest) = slow_peers(&survey.settings, timed.collect());
             let slow = slow.into_iter().map(name).collect();
-            let test = CrowdTest {
+            let test = AllToAllTest {
                 round,
                 first: name(test[0]),
                 size: test.len() as u16,
                 slow,
                 fastest: fastest.map(name),
-                ..CrowdTest::default()
+                ..AllToAllTest::default()
             };
-            survey.entries[own].crowds.push(test);
+            survey.entries[own].all_to_all.push(test);
         }
     }
     panic!("the rounds do not end");
@@ -127,7 +127,7 @@ fn an_oversubscribed_fabric_blames_no_node_and_passes_once_that_is_said() {
     for switches in ["                ", "1111222233334444"] {
         assert!(!found(nodes(switches), &crosses).contains("Node"));
         let mut told = nodes(switches);
-        told.settings.max_loss_percent = 60;
+        told.settings.max_deviation = "60%".parse().unwrap();
         assert_eq!(found(told, &crosses), "");
     }
 }
@@ -172,12 +172,12 @@ fn nothing_measured_or_compared_is_never_healthy() {
 #[test]
 fn a_port_is_held_against_its_like_on_other_nodes_and_only_warns() {
     let mut survey = surveyed(nodes("      "), one_rail(|_| false, 0));
-    let usual = Port { name: "mlx5_0:1".into(), active: true, gigabits: Some(400.into()), new_errors: 0 };
+    let usual = Port { name: "mlx5_0:1".into(), active: true, gigabits_per_second: Some(400.into()), new_errors: 0 };
     for entry in &mut survey.entries {
         entry.ports = vec![usual.clone(), Port { name: "unused:1".into(), ..Port::default() }];
     }
     survey.entries[0].ports[0].active = false;
-    survey.entries[1].ports[0].gigabits = Some(200.into());
+    survey.entries[1].ports[0].gigabits_per_second = Some(200.into());
     survey.entries[2].ports[0].new_errors = 9;
     let diagnosis = judged(&survey);
     let warnings = Vec::from_iter(diagnosis.nodes.iter().flat_map(|node| &node.warnings));

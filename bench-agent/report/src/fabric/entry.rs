@@ -17,7 +17,7 @@ pub struct Entry {
     pub switch: Option<Text<512>>,
     /// Its GPUs' count and model, or that it has none. Only nodes that are alike are tested with each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub makeup: Option<Label>,
+    pub hardware: Option<Label>,
     /// Why it takes no further part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub problem: Option<Problem>,
@@ -28,7 +28,7 @@ pub struct Entry {
     /// Its part in all-to-all tests.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
-    pub crowds: Vec<CrowdTest>,
+    pub all_to_all: Vec<AllToAllTest>,
     /// Its InfiniBand ports, at the end.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
@@ -47,6 +47,7 @@ pub struct PairTest {
     /// The other node.
     pub peer: Name,
     /// GB/s each way between the first GPUs of both nodes, the second, and so on; null for a rail that failed.
+    #[serde(rename = "railsGBps")]
     #[schemars(length(max = 64))]
     pub rails: Vec<Option<Finite>>,
     /// For how much of the timed work an end had no processor.
@@ -60,7 +61,7 @@ pub struct PairTest {
 /// One node's account of an all-to-all test, in which it timed each peer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct CrowdTest {
+pub struct AllToAllTest {
     /// The first round is 1.
     pub round: u16,
     /// The first of the nodes that took part, which tells this test from others of its round.
@@ -90,9 +91,9 @@ pub struct Port {
     pub name: Label,
     /// Whether its state is ACTIVE.
     pub active: bool,
-    /// Its rate in Gbit/s.
+    /// Its rate.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gigabits: Option<Finite>,
+    pub gigabits_per_second: Option<Finite>,
     /// By how much its error counters rose during the check.
     #[serde(default)]
     pub new_errors: u64,
@@ -106,10 +107,10 @@ impl Entry {
     /// Takes in a later entry of the same node.
     pub fn add(&mut self, later: Self) {
         self.switch = self.switch.take().or(later.switch);
-        self.makeup = self.makeup.take().or(later.makeup);
+        self.hardware = self.hardware.take().or(later.hardware);
         self.problem = self.problem.take().or(later.problem);
         self.pairs.extend(later.pairs);
-        self.crowds.extend(later.crowds);
+        self.all_to_all.extend(later.all_to_all);
         if !later.ports.is_empty() {
             self.ports = later.ports;
         }

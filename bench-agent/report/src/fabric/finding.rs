@@ -27,10 +27,10 @@ pub struct Finding {
     /// How many bad tests it rests on.
     pub bad_tests: u32,
     /// Their median in GB/s, on the slowest rail; absent if all of them failed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "bandwidthGBps", default, skip_serializing_if = "Option::is_none")]
     pub bandwidth: Option<Finite>,
     /// What the best class of paths carries, in GB/s.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "referenceGBps", default, skip_serializing_if = "Option::is_none")]
     pub reference: Option<Finite>,
     /// The same for people, with what to look at.
     pub message: Text,

@@ -4,18 +4,18 @@ mod entry;
 mod finding;
 mod survey;
 
-pub use entry::{CrowdTest, Entry, PairTest, Port};
+pub use entry::{AllToAllTest, Entry, PairTest, Port};
 pub use finding::{Finding, FindingKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use survey::Survey;
 
-use crate::{Duration, Quantity, Text};
+use crate::{Duration, Percent, Quantity, Text};
 
 /// The most nodes of one check.
 pub const MAX_NODES: usize = 5000;
-/// The makeup of a member that has no GPU.
-pub const CPU_MAKEUP: &str = "only a CPU";
+/// The hardware of a member that has no GPU.
+pub const CPU_HARDWARE: &str = "only a CPU";
 /// The variable that holds a member's name, in a pod.
 pub const NODE_VARIABLE: &str = "ASSAY_NODE";
 /// The variable that holds the name of a member's switch, in a pod.
@@ -31,16 +31,15 @@ pub struct Settings {
     /// The least that each rail must carry each way, such as 40 GB/s. Without it, paths are held only against each other.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_bandwidth: Option<Quantity>,
-    /// A test is bad if it is this far under the best class of paths. Raise it for an oversubscribed fabric.
-    #[schemars(range(min = 10, max = 95))]
-    pub max_loss_percent: u8,
+    /// A test is bad if it is this far under the best class of paths. From 10% to 95%; raise it for an oversubscribed fabric.
+    pub max_deviation: Percent,
     /// How long one pair's test may take. A dead InfiniBand path gives its error after about 30 s.
     pub test_timeout: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { min_bandwidth: None, max_loss_percent: 25, test_timeout: Duration::from_secs(60) }
+        Self { min_bandwidth: None, max_deviation: Percent::whole(25), test_timeout: Duration::from_secs(60) }
     }
 }
 
@@ -50,8 +49,8 @@ impl Settings {
         if let Some(least) = self.min_bandwidth.as_ref().filter(|least| least.value_in("GB/s").is_none()) {
             return Err(format!("the least bandwidth is {least}, and must be in a unit such as GB/s"));
         }
-        if !(10..=95).contains(&self.max_loss_percent) {
-            return Err(format!("the largest loss is {}%, and must be from 10% to 95%", self.max_loss_percent));
+        if !(10.0..=95.0).contains(&self.max_deviation.get()) {
+            return Err(format!("the largest deviation is {}, and must be from 10% to 95%", self.max_deviation));
         }
         match self.test_timeout.get().as_secs() {
             2..=600 => Ok(()),
@@ -61,6 +60,6 @@ impl Settings {
 
     /// The share of the best class of paths under which a test is bad.
     pub fn least_share(&self) -> f64 {
-        1.0 - f64::from(self.max_loss_percent) / 100.0
+        1.0 - self.max_deviation.share()
     }
 }

@@ -31,7 +31,7 @@ pub struct Check {
     lobby: BTreeMap<usize, Entry>,
     /// Every name that is in the survey or the lobby.
     names: BTreeSet<Name>,
-    makeup: Option<Label>,
+    hardware: Option<Label>,
     /// Where other machines reach this one, whose own name may lead to loopback.
     own_address: Option<IpAddr>,
     stage: Stage,
@@ -77,7 +77,7 @@ impl Check {
             seats: BTreeMap::new(),
             lobby: BTreeMap::new(),
             names: BTreeSet::new(),
-            makeup: None,
+            hardware: None,
             own_address: None,
             stage: Stage::Joining,
             rounds: 0,
@@ -150,7 +150,7 @@ impl Check {
         let problem = entry.problem.take();
         if self.awaited.contains_key(&link) {
             let has_failed = entry.pairs.iter().any(|test| test.failure.is_some())
-                || entry.crowds.iter().any(|test| test.failure.is_some());
+                || entry.all_to_all.iter().any(|test| test.failure.is_some());
             self.release(link, has_failed || problem.is_some());
             self.survey.entries.push(Entry { node: self.seats[&link].node.clone(), ..entry });
         }
@@ -221,7 +221,7 @@ impl Check {
         };
         self.tests = match &round {
             Round::Pairs(pairs) => pairs.iter().map(|pair| test(pair)).collect(),
-            Round::Crowds(crowds) => crowds.iter().map(|crowd| test(crowd)).collect(),
+            Round::AllToAll(sets) => sets.iter().map(|set| test(set)).collect(),
         };
         let settings = &self.survey.settings;
         for (number, test) in self.tests.iter().enumerate() {
@@ -241,11 +241,11 @@ impl Check {
     /// Nodes that are not like most cannot be held against them.
     fn seat_the_lobby(&mut self) {
         let mut counts: BTreeMap<&Option<Label>, usize> = BTreeMap::new();
-        self.lobby.values().for_each(|entry| *counts.entry(&entry.makeup).or_default() += 1);
-        let commonest = counts.into_iter().max_by_key(|(_, count)| *count).and_then(|(makeup, _)| makeup.clone());
-        self.makeup = self.makeup.take().or(commonest);
+        self.lobby.values().for_each(|entry| *counts.entry(&entry.hardware).or_default() += 1);
+        let commonest = counts.into_iter().max_by_key(|(_, count)| *count).and_then(|(hardware, _)| hardware.clone());
+        self.hardware = self.hardware.take().or(commonest);
         for (link, entry) in std::mem::take(&mut self.lobby) {
-            let unlike = entry.makeup.clone().zip(self.makeup.clone()).filter(|(own, usual)| own != usual);
+            let unlike = entry.hardware.clone().zip(self.hardware.clone()).filter(|(own, usual)| own != usual);
             self.survey.entries.push(entry);
             if let Some((own, usual)) = unlike {
                 let message =
@@ -271,8 +271,8 @@ impl fmt::Display for News {
             Self::Joined(node, count, expected) => write!(f, "{node} joined: {count} of {expected}"),
             Self::Trouble(words) => f.write_str(words),
             Self::Began(number, Round::Pairs(pairs)) => write!(f, "round {number}: {} nodes in pairs", 2 * pairs.len()),
-            Self::Began(number, Round::Crowds(crowds)) => {
-                write!(f, "round {number}: {} nodes all-to-all", crowds.iter().map(Vec::len).sum::<usize>())
+            Self::Began(number, Round::AllToAll(sets)) => {
+                write!(f, "round {number}: {} nodes all-to-all", sets.iter().map(Vec::len).sum::<usize>())
             }
         }
     }

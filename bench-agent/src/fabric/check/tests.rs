@@ -1,5 +1,5 @@
 use assay_fabric::{State, diagnose};
-use assay_report::fabric::{CrowdTest, PairTest};
+use assay_report::fabric::{AllToAllTest, PairTest};
 use serde_json::json;
 
 use super::*;
@@ -10,8 +10,8 @@ fn expecting(nodes: usize) -> Check {
     Check::new(Survey { expected_nodes: nodes, ..Survey::default() }, Instant::now() + Duration::from_secs(60))
 }
 
-fn hello(name: &str, makeup: &str) -> Value {
-    json!({"version": VERSION, "address": HERE, "dialled": HERE, "entry": {"node": name, "makeup": makeup}})
+fn hello(name: &str, hardware: &str) -> Value {
+    json!({"version": VERSION, "address": HERE, "dialled": HERE, "entry": {"node": name, "hardware": hardware}})
 }
 
 fn say(check: &mut Check, link: usize, word: impl serde::Serialize) {
@@ -32,11 +32,11 @@ fn play(check: &mut Check, turns: usize, mute: &[usize]) -> String {
                 }
                 Order::Run(Assignment { round, members, .. }) => {
                     let size = members.len() as u16;
-                    entry.crowds.push(CrowdTest {
+                    entry.all_to_all.push(AllToAllTest {
                         round,
                         first: members[0].node.clone(),
                         size,
-                        ..CrowdTest::default()
+                        ..AllToAllTest::default()
                     });
                 }
                 Order::Finish => entry.finished = true,
@@ -70,10 +70,10 @@ fn each_refusal_says_why() {
 #[test]
 fn a_member_that_hangs_is_unlike_the_rest_or_comes_late_costs_only_its_own_tests() {
     let mut check = expecting(6);
-    for (link, (name, makeup)) in
+    for (link, (name, hardware)) in
         [("a", "CPU"), ("b", "CPU"), ("c", "CPU"), ("d", "CPU"), ("e", "8 x H100")].iter().enumerate()
     {
-        say(&mut check, link, hello(name, makeup));
+        say(&mut check, link, hello(name, hardware));
     }
     play(&mut check, 1, &[3]);
     say(&mut check, 5, hello("f", "CPU"));

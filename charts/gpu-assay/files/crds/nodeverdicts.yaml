@@ -52,607 +52,6 @@ spec:
               type: string
             maxItems: 8
             type: array
-          doubt:
-            description: "What has taken the node's Pass since without failing it: a breakdown, or that it offers no GPU."
-            properties:
-              benchmarks:
-                description: The benchmarks that must run again with the same parameters, under any name.
-                items:
-                  description: "One benchmark: a name, and exactly one kind."
-                  properties:
-                    bridge:
-                      description: "A small upload, a kernel and a download: latency in us."
-                      type: object
-                    collective:
-                      description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
-                      properties:
-                        dtypes:
-                          description: Which data types; float by default.
-                          items:
-                            description: The data types of a collective.
-                            enum:
-                            - float
-                            - half
-                            - bfloat16
-                            type: string
-                          maxItems: 3
-                          type: array
-                        inPlace:
-                          description: Only in place, or only out of place; both by default. alltoall is always out of place.
-                          type: boolean
-                        operations:
-                          description: Which collectives; all five by default.
-                          items:
-                            description: A collective.
-                            enum:
-                            - all_reduce
-                            - all_gather
-                            - reduce_scatter
-                            - broadcast
-                            - alltoall
-                            type: string
-                          maxItems: 5
-                          type: array
-                        sizes:
-                          description: The message sizes in bytes. By default from 1 KiB to 1 GiB, each four times the last.
-                          items:
-                            maximum: 68719476736.0
-                            minimum: 1024.0
-                            type: integer
-                          maxItems: 32
-                          type: array
-                      type: object
-                    command:
-                      description: A program in an image of your own.
-                      properties:
-                        args:
-                          description: The program and its arguments. No shell reads them.
-                          items:
-                            maxLength: 4096
-                            type: string
-                          maxItems: 64
-                          minItems: 1
-                          type: array
-                        env:
-                          description: Environment variables of the program.
-                          items:
-                            description: An environment variable.
-                            properties:
-                              name:
-                                description: Its name.
-                                maxLength: 128
-                                pattern: ^[A-Za-z_][A-Za-z0-9_]*$
-                                type: string
-                              secretKeyRef:
-                                description: A key of a Secret; for runs in a trusted namespace. The value never reaches a report.
-                                properties:
-                                  key:
-                                    description: The key within it.
-                                    maxLength: 253
-                                    minLength: 1
-                                    type: string
-                                  name:
-                                    description: The Secret's name.
-                                    maxLength: 253
-                                    minLength: 1
-                                    type: string
-                                required:
-                                - key
-                                - name
-                                type: object
-                              value:
-                                description: Its value, taken literally.
-                                maxLength: 1024
-                                type: string
-                            required:
-                            - name
-                            type: object
-                          maxItems: 32
-                          type: array
-                          x-kubernetes-list-map-keys:
-                          - name
-                          x-kubernetes-list-type: map
-                        format:
-                          description: The form of what the program prints. In a group of two, Perftest runs as a server and its client.
-                          enum:
-                          - NcclTests
-                          - Nvbandwidth
-                          - Json
-                          - DcgmDiag
-                          - GpuBurn
-                          - Perftest
-                          - VllmBench
-                          - ExitCode
-                          type: string
-                        image:
-                          description: The image that holds the program.
-                          maxLength: 512
-                          minLength: 1
-                          type: string
-                        launcher:
-                          description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
-                          enum:
-                          - MPI
-                          - Torchrun
-                          type: string
-                        metrics:
-                          description: "For the Json format: the metrics that the program must print."
-                          items:
-                            description: A kind of measured number.
-                            properties:
-                              better:
-                                description: Whether a higher or a lower value is better.
-                                enum:
-                                - Higher
-                                - Lower
-                                type: string
-                              name:
-                                description: The name that budgets refer to.
-                                maxLength: 128
-                                type: string
-                              unit:
-                                description: The unit of every value; empty for a plain number.
-                                maxLength: 128
-                                type: string
-                            required:
-                            - better
-                            - name
-                            type: object
-                          maxItems: 64
-                          type: array
-                          x-kubernetes-list-map-keys:
-                          - name
-                          x-kubernetes-list-type: map
-                        mounts:
-                          description: Claims and ConfigMaps to mount read-only; for runs in a trusted namespace.
-                          items:
-                            description: A volume that the program can read.
-                            properties:
-                              claim:
-                                description: The name of a PersistentVolumeClaim.
-                                maxLength: 253
-                                minLength: 1
-                                type: string
-                              configMap:
-                                description: The name of a ConfigMap.
-                                maxLength: 253
-                                minLength: 1
-                                type: string
-                              path:
-                                description: Where it appears in the container.
-                                maxLength: 256
-                                pattern: ^/[^:]+$
-                                type: string
-                            required:
-                            - path
-                            type: object
-                          maxItems: 8
-                          type: array
-                        processesPerNode:
-                          description: How many processes the launcher starts on each node; one for each GPU by default.
-                          maximum: 256.0
-                          minimum: 1.0
-                          type: integer
-                        sensitivity:
-                          description: Whether it measures speed, which throttling spoils, or correctness.
-                          enum:
-                          - Speed
-                          - Correctness
-                          type: string
-                      required:
-                      - args
-                      - format
-                      - image
-                      type: object
-                    gemm:
-                      description: "Dense matrix multiplication: throughput in TFLOP/s."
-                      properties:
-                        dtype:
-                          description: The type of the inputs.
-                          enum:
-                          - fp32
-                          - tf32
-                          - fp16
-                          - bf16
-                          - fp8
-                          type: string
-                        size:
-                          description: The side of the square matrices; 8192 by default. The fallback takes 256, and never more than 512.
-                          maximum: 32768.0
-                          minimum: 16.0
-                          multipleOf: 16.0
-                          type: integer
-                      type: object
-                    memory:
-                      description: "Device memory: bandwidth in GB/s."
-                      type: object
-                    memoryTest:
-                      description: "Patterns over most of the free memory: errors."
-                      properties:
-                        percent:
-                          description: How much of the free memory is tested.
-                          maximum: 99.0
-                          minimum: 1.0
-                          type: integer
-                      type: object
-                    name:
-                      description: The name that budgets and results refer to.
-                      maxLength: 63
-                      pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
-                      type: string
-                    numerics:
-                      description: "Kernels with known answers, against silent corruption: a residual for each."
-                      type: object
-                    peer:
-                      description: "Copies from each GPU to each other: bandwidth in GB/s."
-                      type: object
-                    pipeline:
-                      description: "Tasks through a bounded queue to several streams: throughput, latency, backlog, successRate and orderViolations."
-                      properties:
-                        queueDepth:
-                          description: How many tasks the queue holds.
-                          maximum: 65535.0
-                          minimum: 1.0
-                          type: integer
-                        ramp:
-                          description: Measures 1, 2, 4 and so on up to that many streams, each as a variant.
-                          type: boolean
-                        streams:
-                          description: How many streams take tasks from the queue.
-                          maximum: 64.0
-                          minimum: 1.0
-                          type: integer
-                        tasks:
-                          description: How many tasks make one sample.
-                          maximum: 100000.0
-                          minimum: 1.0
-                          type: integer
-                        tasksPerSecond:
-                          description: Tasks arrive at this rate, and are lost if the queue is full. By default they arrive whenever it has room.
-                          maximum: 1000000000.0
-                          minimum: 1.0
-                          type: integer
-                      type: object
-                    submit:
-                      description: "From a kernel's launch to its completion: latency in us."
-                      type: object
-                    timeout:
-                      description: How long it may take. By default it follows from the sampling and from timeouts.perNode.
-                      maxLength: 40
-                      type: string
-                    transfer:
-                      description: "Copies between host and device: bandwidth in GB/s."
-                      properties:
-                        numa:
-                          description: Whether the host's buffer is on the GPU's own NUMA node or on another.
-                          enum:
-                          - Local
-                          - Remote
-                          type: string
-                      type: object
-                  required:
-                  - name
-                  type: object
-                maxItems: 64
-                type: array
-              cards:
-                description: The GPUs that the evidence points to; none where it points to the whole node, or cannot tell.
-                items:
-                  description: One GPU.
-                  properties:
-                    boardPartNumber:
-                      description: The part number of its board.
-                      maxLength: 128
-                      type: string
-                    index:
-                      description: Its index in the node.
-                      maximum: 65535.0
-                      minimum: 0.0
-                      type: integer
-                    model:
-                      description: Its product name.
-                      maxLength: 128
-                      type: string
-                    pciAddress:
-                      description: Its PCI address.
-                      maxLength: 128
-                      type: string
-                    powerLimitWatts:
-                      description: The enforced power limit.
-                      format: double
-                      type: number
-                    serial:
-                      description: The serial number on its board.
-                      maxLength: 128
-                      type: string
-                    uuid:
-                      description: Its UUID.
-                      maxLength: 128
-                      type: string
-                    vbios:
-                      description: The version of its firmware.
-                      maxLength: 128
-                      type: string
-                  required:
-                  - index
-                  - model
-                  - uuid
-                  type: object
-                maxItems: 64
-                type: array
-              checks:
-                description: The limits that were missed, and must be met.
-                items:
-                  description: One measured value held against one limit.
-                  properties:
-                    benchmark:
-                      description: The benchmark's name.
-                      maxLength: 128
-                      type: string
-                    dtype:
-                      description: The data type of a collective.
-                      maxLength: 128
-                      type: string
-                    gpu:
-                      description: The index of the GPU; absent for a figure of the whole node.
-                      maximum: 65535.0
-                      minimum: 0.0
-                      type: integer
-                    inPlace:
-                      description: Whether a collective worked in place.
-                      type: boolean
-                    kind:
-                      description: Where the limit comes from.
-                      enum:
-                      - Budget
-                      - Floor
-                      - Peers
-                      - Baseline
-                      type: string
-                    max:
-                      description: The highest value that passes.
-                      format: double
-                      type: number
-                    metric:
-                      description: The metric's name.
-                      maxLength: 128
-                      type: string
-                    min:
-                      description: The lowest value that passes.
-                      format: double
-                      type: number
-                    observed:
-                      description: The measured value.
-                      format: double
-                      type: number
-                    passed:
-                      description: Whether the value is within the limits.
-                      type: boolean
-                    peer:
-                      description: The index of the GPU at the other end of a copy.
-                      maximum: 65535.0
-                      minimum: 0.0
-                      type: integer
-                    size:
-                      description: The message size in bytes, in a sweep.
-                      minimum: 0.0
-                      type: integer
-                    statistic:
-                      description: Which statistic of the samples was observed.
-                      enum:
-                      - Min
-                      - Median
-                      - Mean
-                      - P95
-                      - P99
-                      - Max
-                      type: string
-                    unit:
-                      description: The unit of the value and the limits.
-                      maxLength: 128
-                      type: string
-                    variant:
-                      description: The case within the benchmark, such as a direction, a collective or a kernel.
-                      maxLength: 128
-                      type: string
-                  required:
-                  - benchmark
-                  - kind
-                  - metric
-                  - observed
-                  - passed
-                  - statistic
-                  - unit
-                  type: object
-                maxItems: 64
-                type: array
-              duration:
-                description: The least sampling.duration with which they must run.
-                maxLength: 40
-                type: string
-              gpus:
-                description: The fewest GPUs that must be measured.
-                maximum: 65535.0
-                minimum: 0.0
-                type: integer
-              hardware:
-                description: The counters and state of those GPUs, or of all, before and after, as in the agent's report.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-              held:
-                description: Whether no run can clear it until those GPUs are replaced, since it is not their first wrong result or uncorrectable error.
-                type: boolean
-              origin:
-                description: Where it was last seen.
-                properties:
-                  at:
-                    description: When the node got its verdict.
-                    format: date-time
-                    type: string
-                  namespace:
-                    description: The run's namespace.
-                    maxLength: 128
-                    type: string
-                  report:
-                    description: The name of the node's BenchmarkReport.
-                    maxLength: 253
-                    type: string
-                  run:
-                    description: The run's name.
-                    maxLength: 253
-                    type: string
-                required:
-                - at
-                - namespace
-                - report
-                - run
-                type: object
-              outcome:
-                description: What was found.
-                properties:
-                  message:
-                    description: The measured value, the limit, and what to do next.
-                    maxLength: 1024
-                    type: string
-                  reason:
-                    description: Why, in one word.
-                    example: Passed
-                    maxLength: 64
-                    title: Reason
-                    type: string
-                  verdict:
-                    description: Pass, Fail, or NoVerdict where the evidence supports neither.
-                    enum:
-                    - Fail
-                    - NoVerdict
-                    - Pass
-                    type: string
-                required:
-                - message
-                - reason
-                - verdict
-                type: object
-              repeats:
-                description: How often it has been seen again since.
-                maximum: 4294967295.0
-                minimum: 0.0
-                type: integer
-              scoring:
-                description: The scoring whose minScore must be reached.
-                properties:
-                  minScore:
-                    description: The lowest total that passes. Without it the score is only recorded.
-                    format: double
-                    maximum: 1.0
-                    minimum: 0.0
-                    type: number
-                  slo:
-                    description: How slow the slowest hundredth may be.
-                    properties:
-                      benchmark:
-                        description: The benchmark's name.
-                        maxLength: 128
-                        type: string
-                      metric:
-                        description: The metric's name; latency by default.
-                        maxLength: 128
-                        type: string
-                      p99:
-                        description: The highest 99th percentile that scores 1, with its unit, such as 50us.
-                        maxLength: 160
-                        type: string
-                      variant:
-                        description: Only this case of the benchmark. The worst by default.
-                        maxLength: 128
-                        type: string
-                    required:
-                    - benchmark
-                    - p99
-                    type: object
-                  stability:
-                    description: How much samples may vary.
-                    properties:
-                      benchmark:
-                        description: The benchmark whose samples count. By default, the least steady of the speed benchmarks.
-                        maxLength: 128
-                        type: string
-                      cv:
-                        description: The coefficient of variation that scores 0.5, such as 2%.
-                        maxLength: 8
-                        type: string
-                    required:
-                    - cv
-                    type: object
-                  throughput:
-                    description: How much work each unit of resources should do.
-                    properties:
-                      benchmark:
-                        description: The benchmark's name.
-                        maxLength: 128
-                        type: string
-                      cost:
-                        description: What the node's resources cost, in any unit. By default, its number of GPUs.
-                        format: double
-                        minimum: 1.0e-6
-                        type: number
-                      metric:
-                        description: The metric's name; the benchmark's headline metric by default.
-                        maxLength: 128
-                        type: string
-                      target:
-                        description: The node's throughput per unit of cost that scores 1, with its unit, such as 700 TFLOP/s.
-                        maxLength: 160
-                        type: string
-                      variant:
-                        description: Only this case of the benchmark. The worst by default.
-                        maxLength: 128
-                        type: string
-                    required:
-                    - benchmark
-                    - target
-                    type: object
-                  weights:
-                    description: The weight of each part in the total, a geometric mean.
-                    properties:
-                      correctness:
-                        description: The weight of correctness.
-                        format: double
-                        maximum: 1000.0
-                        minimum: 0.0
-                        type: number
-                      slo:
-                        description: The weight of the slo part.
-                        format: double
-                        maximum: 1000.0
-                        minimum: 0.0
-                        type: number
-                      stability:
-                        description: The weight of stability.
-                        format: double
-                        maximum: 1000.0
-                        minimum: 0.0
-                        type: number
-                      throughput:
-                        description: The weight of throughput.
-                        format: double
-                        maximum: 1000.0
-                        minimum: 0.0
-                        type: number
-                    type: object
-                type: object
-              settings:
-                description: The run's sampling, hardware, budgets, pod and GPU resource, with which a recheck repeats the benchmarks.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-              since:
-                description: When it was first seen, if that was earlier.
-                format: date-time
-                type: string
-            required:
-            - gpus
-            - origin
-            - outcome
-            type: object
           failures:
             description: The failures that nothing has cleared, oldest first.
             items:
@@ -1135,7 +534,7 @@ spec:
                   - reason
                   - verdict
                   type: object
-                repeats:
+                recurrences:
                   description: How often it has been seen again since.
                   maximum: 4294967295.0
                   minimum: 0.0
@@ -1342,7 +741,7 @@ spec:
                       maxItems: 64
                       type: array
                     kind:
-                      description: What, in one word.
+                      description: Rebooted, AgentChanged, KernelChanged, DriverChanged, VbiosChanged, PowerLimitChanged, NodeDeleted, NodeRecreated, CardReplaced, LostPass, Failed, Cleared or Released.
                       maxLength: 64
                       type: string
                     message:
@@ -1492,6 +891,607 @@ spec:
             - namespace
             - report
             - run
+            type: object
+          lostPass:
+            description: "What has taken the node's Pass since without failing it: a breakdown, or that it offers no GPU."
+            properties:
+              benchmarks:
+                description: The benchmarks that must run again with the same parameters, under any name.
+                items:
+                  description: "One benchmark: a name, and exactly one kind."
+                  properties:
+                    bridge:
+                      description: "A small upload, a kernel and a download: latency in us."
+                      type: object
+                    collective:
+                      description: "NCCL collectives among the GPUs of the node, or of its group: busBandwidth in GB/s, by message size."
+                      properties:
+                        dtypes:
+                          description: Which data types; float by default.
+                          items:
+                            description: The data types of a collective.
+                            enum:
+                            - float
+                            - half
+                            - bfloat16
+                            type: string
+                          maxItems: 3
+                          type: array
+                        inPlace:
+                          description: Only in place, or only out of place; both by default. alltoall is always out of place.
+                          type: boolean
+                        operations:
+                          description: Which collectives; all five by default.
+                          items:
+                            description: A collective.
+                            enum:
+                            - all_reduce
+                            - all_gather
+                            - reduce_scatter
+                            - broadcast
+                            - alltoall
+                            type: string
+                          maxItems: 5
+                          type: array
+                        sizes:
+                          description: The message sizes in bytes. By default from 1 KiB to 1 GiB, each four times the last.
+                          items:
+                            maximum: 68719476736.0
+                            minimum: 1024.0
+                            type: integer
+                          maxItems: 32
+                          type: array
+                      type: object
+                    command:
+                      description: A program in an image of your own.
+                      properties:
+                        args:
+                          description: The program and its arguments. No shell reads them.
+                          items:
+                            maxLength: 4096
+                            type: string
+                          maxItems: 64
+                          minItems: 1
+                          type: array
+                        env:
+                          description: Environment variables of the program.
+                          items:
+                            description: An environment variable.
+                            properties:
+                              name:
+                                description: Its name.
+                                maxLength: 128
+                                pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                                type: string
+                              secretKeyRef:
+                                description: A key of a Secret; for runs in a trusted namespace. The value never reaches a report.
+                                properties:
+                                  key:
+                                    description: The key within it.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  name:
+                                    description: The Secret's name.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                required:
+                                - key
+                                - name
+                                type: object
+                              value:
+                                description: Its value, taken literally.
+                                maxLength: 1024
+                                type: string
+                            required:
+                            - name
+                            type: object
+                          maxItems: 32
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        format:
+                          description: The form of what the program prints. In a group of two, Perftest runs as a server and its client.
+                          enum:
+                          - NcclTests
+                          - Nvbandwidth
+                          - Json
+                          - DcgmDiag
+                          - GpuBurn
+                          - Perftest
+                          - VllmBench
+                          - ExitCode
+                          type: string
+                        image:
+                          description: The image that holds the program.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        launcher:
+                          description: "In a run with groups: what starts the program on every node. The image must hold Open MPI or torchrun."
+                          enum:
+                          - MPI
+                          - Torchrun
+                          type: string
+                        metrics:
+                          description: "For the Json format: the metrics that the program must print."
+                          items:
+                            description: A kind of measured number.
+                            properties:
+                              better:
+                                description: Whether a higher or a lower value is better.
+                                enum:
+                                - Higher
+                                - Lower
+                                type: string
+                              name:
+                                description: The name that budgets refer to.
+                                maxLength: 128
+                                type: string
+                              unit:
+                                description: The unit of every value; empty for a plain number.
+                                maxLength: 128
+                                type: string
+                            required:
+                            - better
+                            - name
+                            type: object
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                        mounts:
+                          description: Claims and ConfigMaps to mount read-only; for runs in a trusted namespace.
+                          items:
+                            description: A volume that the program can read.
+                            properties:
+                              claim:
+                                description: The name of a PersistentVolumeClaim.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              configMap:
+                                description: The name of a ConfigMap.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                              path:
+                                description: Where it appears in the container.
+                                maxLength: 256
+                                pattern: ^/[^:]+$
+                                type: string
+                            required:
+                            - path
+                            type: object
+                          maxItems: 8
+                          type: array
+                        processesPerNode:
+                          description: How many processes the launcher starts on each node; one for each GPU by default.
+                          maximum: 256.0
+                          minimum: 1.0
+                          type: integer
+                        sensitivity:
+                          description: Whether it measures speed, which throttling spoils, or correctness.
+                          enum:
+                          - Speed
+                          - Correctness
+                          type: string
+                      required:
+                      - args
+                      - format
+                      - image
+                      type: object
+                    gemm:
+                      description: "Dense matrix multiplication: throughput in TFLOP/s."
+                      properties:
+                        dtype:
+                          description: The type of the inputs.
+                          enum:
+                          - fp32
+                          - tf32
+                          - fp16
+                          - bf16
+                          - fp8
+                          type: string
+                        size:
+                          description: The side of the square matrices; 8192 by default. The fallback takes 256, and never more than 512.
+                          maximum: 32768.0
+                          minimum: 16.0
+                          multipleOf: 16.0
+                          type: integer
+                      type: object
+                    memory:
+                      description: "Device memory: bandwidth in GB/s."
+                      type: object
+                    memoryTest:
+                      description: "Patterns over most of the free memory: errors."
+                      properties:
+                        percent:
+                          description: How much of the free memory is tested.
+                          maximum: 99.0
+                          minimum: 1.0
+                          type: integer
+                      type: object
+                    name:
+                      description: The name that budgets and results refer to.
+                      maxLength: 63
+                      pattern: ^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?$
+                      type: string
+                    numerics:
+                      description: "Kernels with known answers, against silent corruption: a residual for each."
+                      type: object
+                    peer:
+                      description: "Copies from each GPU to each other: bandwidth in GB/s."
+                      type: object
+                    pipeline:
+                      description: "Tasks through a bounded queue to several streams: throughput, latency, backlog, successRate and orderViolations."
+                      properties:
+                        queueDepth:
+                          description: How many tasks the queue holds.
+                          maximum: 65535.0
+                          minimum: 1.0
+                          type: integer
+                        ramp:
+                          description: Measures 1, 2, 4 and so on up to that many streams, each as a variant.
+                          type: boolean
+                        streams:
+                          description: How many streams take tasks from the queue.
+                          maximum: 64.0
+                          minimum: 1.0
+                          type: integer
+                        tasks:
+                          description: How many tasks make one sample.
+                          maximum: 100000.0
+                          minimum: 1.0
+                          type: integer
+                        tasksPerSecond:
+                          description: Tasks arrive at this rate, and are lost if the queue is full. By default they arrive whenever it has room.
+                          maximum: 1000000000.0
+                          minimum: 1.0
+                          type: integer
+                      type: object
+                    submit:
+                      description: "From a kernel's launch to its completion: latency in us."
+                      type: object
+                    timeout:
+                      description: How long it may take. By default it follows from the sampling and from timeouts.perNode.
+                      maxLength: 40
+                      type: string
+                    transfer:
+                      description: "Copies between host and device: bandwidth in GB/s."
+                      properties:
+                        numa:
+                          description: Whether the host's buffer is on the GPU's own NUMA node or on another.
+                          enum:
+                          - Local
+                          - Remote
+                          type: string
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+              cards:
+                description: The GPUs that the evidence points to; none where it points to the whole node, or cannot tell.
+                items:
+                  description: One GPU.
+                  properties:
+                    boardPartNumber:
+                      description: The part number of its board.
+                      maxLength: 128
+                      type: string
+                    index:
+                      description: Its index in the node.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    model:
+                      description: Its product name.
+                      maxLength: 128
+                      type: string
+                    pciAddress:
+                      description: Its PCI address.
+                      maxLength: 128
+                      type: string
+                    powerLimitWatts:
+                      description: The enforced power limit.
+                      format: double
+                      type: number
+                    serial:
+                      description: The serial number on its board.
+                      maxLength: 128
+                      type: string
+                    uuid:
+                      description: Its UUID.
+                      maxLength: 128
+                      type: string
+                    vbios:
+                      description: The version of its firmware.
+                      maxLength: 128
+                      type: string
+                  required:
+                  - index
+                  - model
+                  - uuid
+                  type: object
+                maxItems: 64
+                type: array
+              checks:
+                description: The limits that were missed, and must be met.
+                items:
+                  description: One measured value held against one limit.
+                  properties:
+                    benchmark:
+                      description: The benchmark's name.
+                      maxLength: 128
+                      type: string
+                    dtype:
+                      description: The data type of a collective.
+                      maxLength: 128
+                      type: string
+                    gpu:
+                      description: The index of the GPU; absent for a figure of the whole node.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    inPlace:
+                      description: Whether a collective worked in place.
+                      type: boolean
+                    kind:
+                      description: Where the limit comes from.
+                      enum:
+                      - Budget
+                      - Floor
+                      - Peers
+                      - Baseline
+                      type: string
+                    max:
+                      description: The highest value that passes.
+                      format: double
+                      type: number
+                    metric:
+                      description: The metric's name.
+                      maxLength: 128
+                      type: string
+                    min:
+                      description: The lowest value that passes.
+                      format: double
+                      type: number
+                    observed:
+                      description: The measured value.
+                      format: double
+                      type: number
+                    passed:
+                      description: Whether the value is within the limits.
+                      type: boolean
+                    peer:
+                      description: The index of the GPU at the other end of a copy.
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                    size:
+                      description: The message size in bytes, in a sweep.
+                      minimum: 0.0
+                      type: integer
+                    statistic:
+                      description: Which statistic of the samples was observed.
+                      enum:
+                      - Min
+                      - Median
+                      - Mean
+                      - P95
+                      - P99
+                      - Max
+                      type: string
+                    unit:
+                      description: The unit of the value and the limits.
+                      maxLength: 128
+                      type: string
+                    variant:
+                      description: The case within the benchmark, such as a direction, a collective or a kernel.
+                      maxLength: 128
+                      type: string
+                  required:
+                  - benchmark
+                  - kind
+                  - metric
+                  - observed
+                  - passed
+                  - statistic
+                  - unit
+                  type: object
+                maxItems: 64
+                type: array
+              duration:
+                description: The least sampling.duration with which they must run.
+                maxLength: 40
+                type: string
+              gpus:
+                description: The fewest GPUs that must be measured.
+                maximum: 65535.0
+                minimum: 0.0
+                type: integer
+              hardware:
+                description: The counters and state of those GPUs, or of all, before and after, as in the agent's report.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              held:
+                description: Whether no run can clear it until those GPUs are replaced, since it is not their first wrong result or uncorrectable error.
+                type: boolean
+              origin:
+                description: Where it was last seen.
+                properties:
+                  at:
+                    description: When the node got its verdict.
+                    format: date-time
+                    type: string
+                  namespace:
+                    description: The run's namespace.
+                    maxLength: 128
+                    type: string
+                  report:
+                    description: The name of the node's BenchmarkReport.
+                    maxLength: 253
+                    type: string
+                  run:
+                    description: The run's name.
+                    maxLength: 253
+                    type: string
+                required:
+                - at
+                - namespace
+                - report
+                - run
+                type: object
+              outcome:
+                description: What was found.
+                properties:
+                  message:
+                    description: The measured value, the limit, and what to do next.
+                    maxLength: 1024
+                    type: string
+                  reason:
+                    description: Why, in one word.
+                    example: Passed
+                    maxLength: 64
+                    title: Reason
+                    type: string
+                  verdict:
+                    description: Pass, Fail, or NoVerdict where the evidence supports neither.
+                    enum:
+                    - Fail
+                    - NoVerdict
+                    - Pass
+                    type: string
+                required:
+                - message
+                - reason
+                - verdict
+                type: object
+              recurrences:
+                description: How often it has been seen again since.
+                maximum: 4294967295.0
+                minimum: 0.0
+                type: integer
+              scoring:
+                description: The scoring whose minScore must be reached.
+                properties:
+                  minScore:
+                    description: The lowest total that passes. Without it the score is only recorded.
+                    format: double
+                    maximum: 1.0
+                    minimum: 0.0
+                    type: number
+                  slo:
+                    description: How slow the slowest hundredth may be.
+                    properties:
+                      benchmark:
+                        description: The benchmark's name.
+                        maxLength: 128
+                        type: string
+                      metric:
+                        description: The metric's name; latency by default.
+                        maxLength: 128
+                        type: string
+                      p99:
+                        description: The highest 99th percentile that scores 1, with its unit, such as 50us.
+                        maxLength: 160
+                        type: string
+                      variant:
+                        description: Only this case of the benchmark. The worst by default.
+                        maxLength: 128
+                        type: string
+                    required:
+                    - benchmark
+                    - p99
+                    type: object
+                  stability:
+                    description: How much samples may vary.
+                    properties:
+                      benchmark:
+                        description: The benchmark whose samples count. By default, the least steady of the speed benchmarks.
+                        maxLength: 128
+                        type: string
+                      cv:
+                        description: The coefficient of variation that scores 0.5, such as 2%.
+                        maxLength: 8
+                        type: string
+                    required:
+                    - cv
+                    type: object
+                  throughput:
+                    description: How much work each unit of resources should do.
+                    properties:
+                      benchmark:
+                        description: The benchmark's name.
+                        maxLength: 128
+                        type: string
+                      cost:
+                        description: What the node's resources cost, in any unit. By default, its number of GPUs.
+                        format: double
+                        minimum: 1.0e-6
+                        type: number
+                      metric:
+                        description: The metric's name; the benchmark's headline metric by default.
+                        maxLength: 128
+                        type: string
+                      target:
+                        description: The node's throughput per unit of cost that scores 1, with its unit, such as 700 TFLOP/s.
+                        maxLength: 160
+                        type: string
+                      variant:
+                        description: Only this case of the benchmark. The worst by default.
+                        maxLength: 128
+                        type: string
+                    required:
+                    - benchmark
+                    - target
+                    type: object
+                  weights:
+                    description: The weight of each part in the total, a geometric mean.
+                    properties:
+                      correctness:
+                        description: The weight of correctness.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                      slo:
+                        description: The weight of the slo part.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                      stability:
+                        description: The weight of stability.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                      throughput:
+                        description: The weight of throughput.
+                        format: double
+                        maximum: 1000.0
+                        minimum: 0.0
+                        type: number
+                    type: object
+                type: object
+              settings:
+                description: The run's sampling, hardware, budgets, pod and GPU resource, with which a recheck repeats the benchmarks.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              since:
+                description: When it was first seen, if that was earlier.
+                format: date-time
+                type: string
+            required:
+            - gpus
+            - origin
+            - outcome
             type: object
           machine:
             description: The hardware and software that were last seen.

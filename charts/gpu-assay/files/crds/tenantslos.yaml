@@ -721,6 +721,10 @@ spec:
                       description: For queueTime, jobCompletion and preemption, the last workloads that counted as bad, newest first.
                       items:
                         properties:
+                          at:
+                            description: When it began to wait, or when it missed.
+                            format: date-time
+                            type: string
                           message:
                             description: The words of Kueue, the scheduler or the workload's controller.
                             maxLength: 384
@@ -729,18 +733,14 @@ spec:
                             description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
                             maxLength: 64
                             type: string
-                          time:
-                            description: When it began to wait, or when it missed.
-                            format: date-time
-                            type: string
                           workload:
                             description: Its top owner, such as JobSet/train.
                             maxLength: 320
                             type: string
                         required:
+                        - at
                         - message
                         - reason
-                        - time
                         - workload
                         type: object
                       maxItems: 5
@@ -781,6 +781,10 @@ spec:
                     description: Those that have waited longest, each with the time at which its wait began.
                     items:
                       properties:
+                        at:
+                          description: When it began to wait, or when it missed.
+                          format: date-time
+                          type: string
                         message:
                           description: The words of Kueue, the scheduler or the workload's controller.
                           maxLength: 384
@@ -789,18 +793,14 @@ spec:
                           description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
                           maxLength: 64
                           type: string
-                        time:
-                          description: When it began to wait, or when it missed.
-                          format: date-time
-                          type: string
                         workload:
                           description: Its top owner, such as JobSet/train.
                           maxLength: 320
                           type: string
                       required:
+                      - at
                       - message
                       - reason
-                      - time
                       - workload
                       type: object
                     maxItems: 20
@@ -888,6 +888,10 @@ spec:
                     description: For queueTime, jobCompletion and preemption, the last workloads that counted as bad, newest first.
                     items:
                       properties:
+                        at:
+                          description: When it began to wait, or when it missed.
+                          format: date-time
+                          type: string
                         message:
                           description: The words of Kueue, the scheduler or the workload's controller.
                           maxLength: 384
@@ -896,18 +900,14 @@ spec:
                           description: For a wait, the reason of Kueue or the scheduler. For a failure or an eviction, its cause.
                           maxLength: 64
                           type: string
-                        time:
-                          description: When it began to wait, or when it missed.
-                          format: date-time
-                          type: string
                         workload:
                           description: Its top owner, such as JobSet/train.
                           maxLength: 320
                           type: string
                       required:
+                      - at
                       - message
                       - reason
-                      - time
                       - workload
                       type: object
                     maxItems: 5

@@ -3,7 +3,9 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use assay_crds::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeVerdict, tenant_slo::TenantSLO, yaml};
+use assay_crds::{
+    BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeRelease, NodeVerdict, tenant_slo::TenantSLO, yaml,
+};
 use assay_e2e::{Needs, Run, Test, repository, tool};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -19,6 +21,7 @@ fn rewritten(object: &Value) -> Result<Value> {
         "BenchmarkRun" => through::<BenchmarkRun>(object),
         "BenchmarkReport" => through::<BenchmarkReport>(object),
         "BenchmarkSchedule" => through::<BenchmarkSchedule>(object),
+        "NodeRelease" => through::<NodeRelease>(object),
         "NodeVerdict" => through::<NodeVerdict>(object),
         "TenantSLO" => through::<TenantSLO>(object),
         other => bail!("no kind {other:?}"),

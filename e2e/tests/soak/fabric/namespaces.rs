@@ -47,7 +47,7 @@ fn a_clean_network_has_no_finding_on_a_busy_machine() -> Result<()> {
 
 #[test]
 fn a_member_that_hangs_or_joins_late_costs_only_its_own_tests() -> Result<()> {
-    let mut check = Check::on_loopback(5, &["--wait", "3s", "--max-loss-percent", "95"])?;
+    let mut check = Check::on_loopback(5, &["--wait", "3s", "--max-deviation", "95%"])?;
     let members: Vec<Background> =
         (0..4).map(|it| check.join(&it.to_string(), "gpus=0", &[])).collect::<Result<_>>()?;
     check.await_words("3", "round ")?;
@@ -61,7 +61,7 @@ fn a_member_that_hangs_or_joins_late_costs_only_its_own_tests() -> Result<()> {
 
 #[test]
 fn a_slow_rail_of_stand_in_gpus_is_put_down_to_its_node() -> Result<()> {
-    let mut check = Check::on_loopback(4, &["--max-loss-percent", "70"])?;
+    let mut check = Check::on_loopback(4, &["--max-deviation", "70%"])?;
     let join = |(node, rail): (usize, u8)| {
         check.join(&node.to_string(), &format!("rail_megabytes=10,gpu1.rail_megabytes={rail}"), &[])
     };

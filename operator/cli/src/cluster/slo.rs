@@ -163,7 +163,7 @@ fn misses(status: &SloStatus, now: Timestamp) -> Section {
 }
 
 fn cells(note: &WorkloadNote, now: Timestamp) -> Vec<String> {
-    vec![note.workload.to_string(), age(note.time.0, now), note.reason.to_string(), note.message.replace('\n', " ")]
+    vec![note.workload.to_string(), age(note.at.0, now), note.reason.to_string(), note.message.replace('\n', " ")]
 }
 
 #[cfg(test)]
@@ -195,7 +195,7 @@ mod tests {
 
     #[test]
     fn a_miss_that_is_in_no_figure_yet_is_not_nothing_to_judge() {
-        let miss = json!({"workload": "Job/a", "time": Timestamp::UNIX_EPOCH, "reason": "Pending", "message": ""});
+        let miss = json!({"workload": "Job/a", "at": Timestamp::UNIX_EPOCH, "reason": "Pending", "message": ""});
         let objective = serde_json::from_value(json!({"name": "a", "state": "NoEvents", "misses": [miss]})).unwrap();
         assert_eq!(tone(state(&objective)), Verdict::NoVerdict);
     }

@@ -9,8 +9,8 @@ use assay_crds::{
 };
 use assay_fabric::{DoubtKind, Evidence, Matrix, diagnose};
 use assay_report::{
-    Backend, Quantity, decode_text,
-    fabric::{CPU_MAKEUP, Finding, FindingKind, Settings, Survey},
+    Backend, Percent, Quantity, decode_text,
+    fabric::{CPU_HARDWARE, Finding, FindingKind, Settings, Survey},
     readers,
 };
 use assay_verdict::{fabric, judge_run};
@@ -31,9 +31,9 @@ pub struct Args {
     /// The least that a good test carries, such as "40 GB/s": on each rail, or as nccl-tests' busbw
     #[arg(long, value_name = "RATE")]
     min_bandwidth: Option<Quantity>,
-    /// A test is bad if it is this far under the best class of paths [default: 25, or as the agent was told]
+    /// A test is bad if it is this far under the best class of paths [default: 25%, or as the agent was told]
     #[arg(long, value_name = "PERCENT")]
-    max_loss_percent: Option<u8>,
+    max_deviation: Option<Percent>,
     #[command(flatten)]
     pub output: output::Options,
 }
@@ -49,7 +49,7 @@ impl Args {
     fn settings(&self, own: Settings) -> Settings {
         Settings {
             min_bandwidth: self.min_bandwidth.clone().or(own.min_bandwidth),
-            max_loss_percent: self.max_loss_percent.unwrap_or(own.max_loss_percent),
+            max_deviation: self.max_deviation.unwrap_or(own.max_deviation),
             ..own
         }
     }
@@ -70,7 +70,7 @@ pub fn run(args: &Args) -> Result<Results> {
         }
         let mut survey = Survey::read(&text).map_err(anyhow::Error::msg).with_context(|| name.clone())?;
         survey.settings = args.settings(survey.settings);
-        let is_on_cpus = survey.entries.iter().any(|entry| entry.makeup.as_deref() == Some(CPU_MAKEUP));
+        let is_on_cpus = survey.entries.iter().any(|entry| entry.hardware.as_deref() == Some(CPU_HARDWARE));
         let backend = Some(if is_on_cpus { Backend::Fallback } else { Backend::Device });
         parts.push(Part { name: name.clone(), evidence: Evidence::of(&survey), backend });
     }

@@ -128,7 +128,7 @@ impl Rechecked {
 }
 
 fn stands(failure: &Failure, health: Option<&NodeHealth>) -> bool {
-    let mut standing = health.into_iter().flat_map(|health| health.failures.iter().chain(&health.doubt));
+    let mut standing = health.into_iter().flat_map(|health| health.failures.iter().chain(&health.lost_pass));
     standing.any(|own| own.first_seen() == failure.first_seen() && own.benchmarks == failure.benchmarks)
 }
 
@@ -152,7 +152,7 @@ fn text(rechecked: &Rechecked, failures: &[Failure]) -> String {
 
 /// One run for each failure, since each has its own settings. A node with nothing to repeat gets the default suite.
 fn manifests<'a>(node: &str, health: Option<&'a NodeHealth>, namespace: &str) -> Vec<(Value, Option<&'a Failure>)> {
-    let failures = health.into_iter().flat_map(|health| health.failures.iter().chain(&health.doubt));
+    let failures = health.into_iter().flat_map(|health| health.failures.iter().chain(&health.lost_pass));
     if failures.clone().next().is_none() {
         return vec![(manifest(node, namespace, json!({})), None)];
     }

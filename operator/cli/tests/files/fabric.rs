@@ -63,7 +63,7 @@ fn a_cut_fails_no_node_even_where_one_test_crosses_it() {
     let page = judged(&folder, "-o html", |pair| crosses(pair).then(|| log(pair, 0.2))).out;
     let labels = page.split("text-anchor=\"end\"").skip(1).filter_map(|rest| rest.split(['>', '<']).nth(1));
     assert_eq!(Vec::from_iter(labels), ["gpu-3", "gpu-4", "gpu-5", "gpu-6", "gpu-1", "gpu-10", "gpu-2"]);
-    judged(&folder, "--max-loss-percent 85", |pair| crosses(pair).then(|| log(pair, 0.2))).expect(0, "7 of 7");
+    judged(&folder, "--max-deviation 85%", |pair| crosses(pair).then(|| log(pair, 0.2))).expect(0, "7 of 7");
 }
 
 #[test]

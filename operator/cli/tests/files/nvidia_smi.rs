@@ -56,9 +56,9 @@ fn each_fault_fails_and_names_the_gpu() {
         ("recommended>N/A", "recommended>Yes", "RecoveryNeeded"),
         (">40 C<", ">[GPU requires reset]<", "RecoveryNeeded"),
         (">40 C<", ">GPU is lost<", "MissingGpus"),
-        (">Success<", ">Insufficient Resources<", "FabricUnhealthy"),
-        (">Healthy<", ">Unhealthy<", "FabricUnhealthy"),
-        (">Full<", ">Degraded<", "FabricUnhealthy"),
+        (">Success<", ">Insufficient Resources<", "NvLinkFabricUnhealthy"),
+        (">Healthy<", ">Unhealthy<", "NvLinkFabricUnhealthy"),
+        (">Full<", ">Degraded<", "NvLinkFabricUnhealthy"),
         (">8x<", ">4x<", "LinkDegraded"),
     ] {
         check(log(&[(from, to)]))

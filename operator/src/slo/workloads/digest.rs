@@ -102,7 +102,7 @@ fn queue(namespace: &Namespace, now: Timestamp) -> Option<Queue> {
 }
 
 fn note(workload: &str, at: Timestamp, Why { reason, message }: Why) -> WorkloadNote {
-    WorkloadNote { workload: workload.into(), time: conditions::time(at), reason, message }
+    WorkloadNote { workload: workload.into(), at: conditions::time(at), reason, message }
 }
 
 fn misses(objective: &Objective, own: Option<&Own>, mut all: Vec<WorkloadNote>) -> Vec<WorkloadNote> {
@@ -127,8 +127,8 @@ fn misses(objective: &Objective, own: Option<&Own>, mut all: Vec<WorkloadNote>) 
         all.push(note(workload, *at, Why::new(&cause, &words.collect::<Vec<&str>>().join(": "))));
     }
     all.retain(|_| indicator.counts_workloads());
-    all.sort_by(|a, b| (&b.time, &a.workload).cmp(&(&a.time, &b.workload)));
-    all.dedup_by(|a, b| (&a.time, &a.workload) == (&b.time, &b.workload));
+    all.sort_by(|a, b| (&b.at, &a.workload).cmp(&(&a.at, &b.workload)));
+    all.dedup_by(|a, b| (&a.at, &a.workload) == (&b.at, &b.workload));
     all.truncate(WorkloadNote::MISSES);
     all
 }

@@ -30,7 +30,7 @@ pub fn of(fail: &Observation<'_>) -> Failure {
     Failure {
         origin: fail.origin.clone(),
         since: None,
-        repeats: 0,
+        recurrences: 0,
         held: false,
         settings: Some(fail.settings.clone()),
         hardware: counters(fail, &cards),
@@ -164,7 +164,7 @@ fn is_same_test(old: &Failure, new: &Failure) -> bool {
 /// Makes `new` ask for all that either asks for, with the stricter of two like limits.
 fn join(new: &mut Failure, old: Failure) {
     let first_seen = old.first_seen().min(new.first_seen()).clone();
-    new.repeats = old.repeats + u32::from(old.origin != new.origin);
+    new.recurrences = old.recurrences + u32::from(old.origin != new.origin);
     new.held |= old.held;
     for benchmark in old.benchmarks {
         if !new.benchmarks.contains(&benchmark) && new.benchmarks.len() < MAX_BENCHMARKS {

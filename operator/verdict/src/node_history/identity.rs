@@ -33,7 +33,7 @@ pub fn new_record(node: Node<'_>) -> NodeHealth {
         figures: Vec::new(),
         overruled_pass: None,
         failures: Vec::new(),
-        doubt: None,
+        lost_pass: None,
         breakdowns: Vec::new(),
         incidents: Vec::new(),
         completed_plans: Vec::new(),

@@ -148,7 +148,7 @@ fn four_failing_nights_are_one_failure_since_the_first_and_four_measurements() {
     }
     let health = life.nightly(speed(1, 400.0));
     let failure = &health.failures[0];
-    assert_eq!((health.failures.len(), failure.first_seen(), failure.repeats), (1, &on(1), 3));
+    assert_eq!((health.failures.len(), failure.first_seen(), failure.recurrences), (1, &on(1), 3));
     assert_eq!((health.history.measurements.len(), &*failure.cards[0].uuid), (4, "GPU-b"));
 }
 

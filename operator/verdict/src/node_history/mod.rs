@@ -117,7 +117,7 @@ pub fn release(previous: Option<NodeHealth>, node: Node<'_>, at: &Time, by: &str
     }
     health.released_at = Some(at.clone());
     let cleared = health.failures.extract_if(.., |failure| failure.origin.at <= *at);
-    let cleared = cleared.chain(health.doubt.take_if(|doubt| doubt.origin.at <= *at));
+    let cleared = cleared.chain(health.lost_pass.take_if(|lost| lost.origin.at <= *at));
     let reasons: Vec<String> = cleared.map(|failure| failure.outcome.reason.to_string()).collect();
     let what = if reasons.is_empty() { "no failure".to_owned() } else { reasons.join(", ") };
     health.breakdowns.retain(|breakdown| breakdown > at);
@@ -136,7 +136,7 @@ fn note_pass(health: &mut NodeHealth, new: &Observation<'_>) -> Option<Outcome> 
         let event = Event::new(&new.origin.at, EventKind::Cleared, message);
         timeline::add_event(&mut health.history, Event { gpus: failure::indexes(failure), ..event });
     }
-    health.doubt.take_if(|doubt| doubt.origin.at < new.origin.at);
+    health.lost_pass.take_if(|lost| lost.origin.at < new.origin.at);
     let pass = match new.outcome.verdict {
         Verdict::Pass => new.outcome.clone(),
         _ if cleared.is_empty() => return None,
@@ -146,7 +146,7 @@ fn note_pass(health: &mut NodeHealth, new: &Observation<'_>) -> Option<Outcome> 
         ),
         _ => Outcome::pass(Reason::Passed, "it meets the limits that it had missed"),
     };
-    if note_latest(health, new) && health.doubt.is_none() {
+    if note_latest(health, new) && health.lost_pass.is_none() {
         health.overruled_pass = Some(pass.clone());
     }
     Some(pass)
@@ -168,27 +168,27 @@ fn note_fail(health: &mut NodeHealth, new: &Observation<'_>, seen: bool) {
     if failure::add(&mut health.failures, failure) {
         timeline::add_event(&mut health.history, event);
     }
-    health.doubt.take_if(|doubt| doubt.origin.at <= new.origin.at);
+    health.lost_pass.take_if(|lost| lost.origin.at <= new.origin.at);
     note_latest(health, new);
 }
 
 fn note_doubt(health: &mut NodeHealth, new: &Observation<'_>) {
     let is_overtaken = |origin: &Origin| origin.at > new.origin.at || *origin == new.origin;
-    if health.latest.iter().chain(health.doubt.iter().map(|doubt| &doubt.origin)).any(is_overtaken) {
+    if health.latest.iter().chain(health.lost_pass.iter().map(|lost| &lost.origin)).any(is_overtaken) {
         return;
     }
-    let mut doubt = failure::of(new);
-    match health.doubt.take() {
+    let mut lost = failure::of(new);
+    match health.lost_pass.take() {
         Some(earlier) => {
-            doubt.since = Some(earlier.first_seen().clone());
-            doubt.repeats = earlier.repeats + 1;
+            lost.since = Some(earlier.first_seen().clone());
+            lost.recurrences = earlier.recurrences + 1;
         }
         None => {
             let message = format!("{}: {}", new.outcome.reason, new.outcome.message);
             timeline::add_event(&mut health.history, Event::new(&new.origin.at, EventKind::LostPass, message));
         }
     }
-    health.doubt = Some(doubt);
+    health.lost_pass = Some(lost);
     outcome::take_pass(health);
 }
 

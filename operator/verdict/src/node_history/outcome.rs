@@ -9,7 +9,7 @@ use assay_crds::{
 
 use super::what_clears;
 
-/// `otherwise` is the outcome if the record has no failure, no doubt and no Pass.
+/// `otherwise` is the outcome if the record has no failure and no Pass, standing or lost.
 pub fn conclude(mut health: NodeHealth, node: &str, otherwise: Option<Outcome>) -> NodeHealth {
     let pass = take_pass(&mut health);
     let gravest = health
@@ -19,9 +19,9 @@ pub fn conclude(mut health: NodeHealth, node: &str, otherwise: Option<Outcome>) 
     if let Some(failure) = gravest {
         health.outcome = standing(failure, &health, node);
         health.overruled_pass = pass;
-    } else if let Some(doubt) = &health.doubt {
-        let message = format!("the node has no Pass since run {}: {}", doubt.origin.run, doubt.outcome.message);
-        health.outcome = Outcome::no_verdict(doubt.outcome.reason, message);
+    } else if let Some(lost) = &health.lost_pass {
+        let message = format!("the node has no Pass since run {}: {}", lost.origin.run, lost.outcome.message);
+        health.outcome = Outcome::no_verdict(lost.outcome.reason, message);
     } else if let Some(outcome) = pass.or(otherwise) {
         health.outcome = outcome;
     }

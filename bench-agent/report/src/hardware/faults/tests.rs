@@ -73,9 +73,9 @@ fn a_fault_counts_at_either_end_of_the_run() {
         (|state| state.sram_limit_passed = Some(true), MemoryRepair),
         (|state| state.recovery_action = Some(RecoveryAction::Reset), RecoveryNeeded),
         (|state| state.recovery_action = Some(RecoveryAction::Other), RecoveryNeeded),
-        (|state| state.fabric = Some(Fabric::NotStarted), FabricUnhealthy),
-        (|state| state.fabric = Some(Fabric::Failed), FabricUnhealthy),
-        (|state| state.fabric = Some(Fabric::Unhealthy), FabricUnhealthy),
+        (|state| state.fabric = Some(Fabric::NotStarted), NvLinkFabricUnhealthy),
+        (|state| state.fabric = Some(Fabric::Failed), NvLinkFabricUnhealthy),
+        (|state| state.fabric = Some(Fabric::Unhealthy), NvLinkFabricUnhealthy),
     ];
     for (change, kind) in cases {
         assert_eq!(Node::one(change, |_| {}).kinds(), [kind]);

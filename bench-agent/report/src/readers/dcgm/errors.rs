@@ -25,7 +25,7 @@ const ERRORS: [(Meaning, &[u32], &[&str]); 12] = [
     (Meaning::Fault(FatalXid), &[81], &["uncontained error"]),
     (Meaning::Fault(NvLinkDown), &[14, 88, 99, 100], &["is currently down", "nvlinks are up"]),
     (Meaning::Fault(NvLinkErrors), &[13, 70, 71], &["nvlink errors"]),
-    (Meaning::Fault(FabricUnhealthy), &[15, 17, 109, 112], &["detected fatal"]),
+    (Meaning::Fault(NvLinkFabricUnhealthy), &[15, 17, 109, 112], &["detected fatal"]),
     (Meaning::Fault(LinkDegraded), &[45, 46], &["is running at pci link"]),
     (Meaning::Fault(PcieReplays), &[3, 98, 104, 107], &["pcie replay", "pcie_replay"]),
     // The InfoROM, heat, speeds under DCGM's own thresholds, single-bit errors past its threshold, and the EUD.

@@ -73,7 +73,7 @@ impl Dossier {
     ) -> Self {
         let health = without_others_words(health);
         let fleet = Fleet::of(records.values().filter(|health| health.node_deleted_at.is_none()));
-        let findings = health.failures.iter().chain(&health.doubt).map(|failure| Finding {
+        let findings = health.failures.iter().chain(&health.lost_pass).map(|failure| Finding {
             at: failure.origin.at.0,
             outcome: failure.outcome.clone(),
             cards: failure.cards.clone(),
@@ -106,9 +106,9 @@ fn without_others_words(mut health: NodeHealth) -> NodeHealth {
                 .iter()
                 .any(|one| matches!(one.kind, Kind::Command(_)) && failure.outcome.message.contains(&one.name))
     };
-    let any_quotes = health.failures.iter().chain(&health.doubt).any(quotes);
+    let any_quotes = health.failures.iter().chain(&health.lost_pass).any(quotes);
     own_words(&mut health.outcome, any_quotes);
-    for failure in health.failures.iter_mut().chain(&mut health.doubt) {
+    for failure in health.failures.iter_mut().chain(&mut health.lost_pass) {
         let is_quoting = quotes(failure);
         own_words(&mut failure.outcome, is_quoting);
     }

@@ -48,7 +48,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
     let (health, records) = tokio::try_join!(read::record(&connection, &args.node), read::records(&connection))?;
     let mut reports = Vec::new();
     let mut origins: Vec<&Origin> =
-        health.failures.iter().chain(&health.doubt).map(|failure| &failure.origin).collect();
+        health.failures.iter().chain(&health.lost_pass).map(|failure| &failure.origin).collect();
     origins.extend(health.latest.as_ref().filter(|latest| !origins.contains(latest)));
     for origin in origins {
         match stored_evidence(&connection, origin).await {

@@ -132,7 +132,7 @@ fn unrecorded(node: &NodeView) -> Entry {
 fn recorded(node: &NodeView, health: &NodeHealth, stale_after: Duration, now: Timestamp) -> Entry {
     let measured_at = health.latest.as_ref().map(|latest| latest.at.0);
     let stale_since = measured_at.and_then(|at| at.checked_add(stale_after).ok()).filter(|since| *since < now);
-    let first_seen = health.failures.iter().chain(health.doubt.iter().filter(|_| health.failures.is_empty()));
+    let first_seen = health.failures.iter().chain(health.lost_pass.iter().filter(|_| health.failures.is_empty()));
     let first_seen = first_seen.map(|failure| failure.first_seen().0).min();
     let (state, since) = match health.outcome.verdict {
         Verdict::Fail => (State::Failed, first_seen),

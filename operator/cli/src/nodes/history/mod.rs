@@ -95,7 +95,7 @@ impl Life {
             outcome: failure.outcome.clone(),
             since: failure.first_seen().0,
             last_seen: failure.origin.at.0,
-            times: failure.repeats + 1,
+            times: failure.recurrences + 1,
             cards: failure.cards.clone(),
             stands_until: what_clears(failure, node),
         });

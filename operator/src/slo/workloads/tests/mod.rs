@@ -208,7 +208,7 @@ impl Story {
 }
 
 fn notes(notes: &[assay_crds::tenant_slo::WorkloadNote]) -> Vec<String> {
-    notes.iter().map(|note| format!("{} {} {}", note.workload, note.time.0.as_second(), note.reason)).collect()
+    notes.iter().map(|note| format!("{} {} {}", note.workload, note.at.0.as_second(), note.reason)).collect()
 }
 
 fn moved<'a>(series: impl IntoIterator<Item = &'a (Vec<(&'static str, String)>, u64)>) -> Vec<String> {

@@ -1,10 +1,11 @@
 //! A relative limit.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, fmt, str::FromStr};
 
-use assay_report::{Finite, schema};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+
+use crate::{Finite, schema};
 
 const HINT: &str = "must be a percentage above 0% and below 100%, such as 5% or 2.5%";
 
@@ -14,7 +15,7 @@ const HINT: &str = "must be a percentage above 0% and below 100%, such as 5% or 
 pub struct Percent(Finite);
 
 impl Percent {
-    pub(super) fn whole(percent: u32) -> Self {
+    pub fn whole(percent: u32) -> Self {
         Self(percent.into())
     }
 
@@ -33,6 +34,14 @@ impl TryFrom<String> for Percent {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl FromStr for Percent {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
         let number = text.strip_suffix('%').and_then(|number| number.parse().ok());
         let number = number.filter(|number| *number > 0.0 && *number < 100.0).and_then(Finite::new);
         number.map(Self).ok_or_else(|| format!("{text:?} {HINT}"))

@@ -6,14 +6,14 @@ use super::Schedule;
 use crate::picture::{Picture, WITNESSES};
 
 /// More nodes than this are divided at random, since a node's peers take turns and each has its connections.
-const MAX_CROWD: usize = 128;
+const MAX_MEMBERS: usize = 128;
 /// A dead pair holds up all, so the test is made again without it, so many times in all.
 const MAX_TRIES: usize = 3;
 const FASTEST_TESTED: usize = 8;
 /// Among so few, only one or two healthy pairs may be of the best class, so all are tested.
 const FEW_NODES: usize = 10;
 
-/// The crowds of a round, if one is due.
+/// The sets of a round, if one is due.
 pub fn plan(picture: &Picture<'_>, order: &[usize]) -> Option<Vec<Vec<usize>>> {
     let evidence = picture.evidence;
     let bad_partners = |node: usize| (picture.bad_within(node).count(), node);
@@ -26,12 +26,12 @@ pub fn plan(picture: &Picture<'_>, order: &[usize]) -> Option<Vec<Vec<usize>>> {
         sets[picture.set_of[node]].push(node);
     }
     sets.retain(|nodes| nodes.len() > 2);
-    let whole = evidence.crowds.iter().filter(|crowd| crowd.failure.is_none());
-    let covered: BTreeSet<usize> = whole.flat_map(|crowd| crowd.members.iter().copied()).collect();
-    let tries = evidence.crowds.iter().map(|crowd| crowd.round).collect::<BTreeSet<u16>>().len();
+    let whole = evidence.all_to_all.iter().filter(|set| set.failure.is_none());
+    let covered: BTreeSet<usize> = whole.flat_map(|set| set.members.iter().copied()).collect();
+    let tries = evidence.all_to_all.iter().map(|set| set.round).collect::<BTreeSet<u16>>().len();
     sets.retain(|nodes| nodes.iter().any(|node| !covered.contains(node)));
     let divided = |nodes: &Vec<usize>| {
-        let parts = nodes.len().div_ceil(MAX_CROWD);
+        let parts = nodes.len().div_ceil(MAX_MEMBERS);
         Vec::from_iter((0..parts).map(|part| nodes.iter().copied().skip(part).step_by(parts).collect::<Vec<usize>>()))
     };
     (tries < MAX_TRIES && !sets.is_empty()).then(|| sets.iter().flat_map(divided).collect())
@@ -42,8 +42,8 @@ pub fn plan(picture: &Picture<'_>, order: &[usize]) -> Option<Vec<Vec<usize>>> {
 pub fn narrow_down(picture: &Picture<'_>, schedule: &mut Schedule) {
     let is_due =
         |[a, b]: &&[usize; 2]| picture.set_of[*a] == picture.set_of[*b] && !picture.partners[*a].contains_key(b);
-    let crowds = &picture.evidence.crowds;
-    let suspects: Vec<&[usize; 2]> = crowds.iter().flat_map(|crowd| &crowd.suspects).collect();
+    let sets = &picture.evidence.all_to_all;
+    let suspects: Vec<&[usize; 2]> = sets.iter().flat_map(|set| &set.suspects).collect();
     let has_doubt = suspects.iter().any(|pair| picture.tally(**pair).good > 0)
         || (0..picture.partners.len()).any(|node| picture.bad_within(node).any(|(_, tally)| tally.good == 0))
         || (1..picture.sets.len()).any(|set| !picture.is_single(set) && !picture.met[set].is_empty());
@@ -51,7 +51,7 @@ pub fn narrow_down(picture: &Picture<'_>, schedule: &mut Schedule) {
     let probes: Vec<[usize; 2]> = match count {
         _ if !has_doubt => Vec::new(),
         ..=FEW_NODES => (0..count).flat_map(|a| (0..a).map(move |b| [a, b])).collect(),
-        _ => crowds.iter().flat_map(|crowd| &crowd.fastest).take(FASTEST_TESTED).copied().collect(),
+        _ => sets.iter().flat_map(|set| &set.fastest).take(FASTEST_TESTED).copied().collect(),
     };
     for pair in suspects.into_iter().chain(&probes).filter(is_due) {
         schedule.add(*pair);
