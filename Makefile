@@ -12,6 +12,7 @@ TEST_THREADS ?= 4
 TEST_FLAGS = --test-threads=$(TEST_THREADS) $(if $(ASSAY_TOOL_OUTPUT),--include-ignored)
 ARCHS ?= x86_64 aarch64
 FUZZ_SECONDS ?= 60
+MUTANTS ?= 0/30
 FUZZ_SEED ?= $(shell date +%s)
 # Each of these has the cluster to itself for long, so only `make soak` runs them.
 SOAK_ONLY := faults::fairness faults::limits faults::silence a_leader_that_wakes_after_its_lease \
@@ -26,7 +27,7 @@ TESTS := $(sort $(basename $(notdir $(wildcard $(TEST_FOLDERS:=/*.rs)) $(patsubs
 given = $(if $(filter command,$(origin $1)),$($1))
 
 .NOTPARALLEL:
-.PHONY: help demo down pictures test check soak fuzz bench bench-slo tools lint audit drift generate version dist gpu-bundle publish
+.PHONY: help demo down pictures test check soak fuzz mutants bench bench-slo tools lint audit drift generate version dist gpu-bundle publish
 
 help:
 	@echo 'make demo      start a local cluster, and show a bad GPU, a slow node, a regression and an outage being found'
@@ -37,6 +38,7 @@ help:
 	@echo 'make check     run lints and every test that needs no cluster'
 	@echo 'make soak      run every fault test, groups and fabric checks on four nodes, the guides, DRA and other platforms, the Arm agent under qemu, and the tests on Dynamo, VictoriaMetrics and recordings of Kueue'
 	@echo 'make fuzz      feed each parser damaged input for FUZZ_SECONDS; FUZZ_SEED repeats a run'
+	@echo 'make mutants   run cargo-mutants on a sample of the code that judges; MUTANTS=0/1 takes all'
 	@echo 'make bench     measure the operator at 1,000 nodes and TenantSLOs, and 20,000 Workloads; BENCH_ARGS=--help for other sizes'
 	@echo 'make lint      run the lints alone'
 	@echo 'make bench-slo measure what a TenantSLO costs Prometheus, and how exact its budget is'
@@ -96,6 +98,12 @@ soak: tools
 fuzz:
 	ASSAY_FUZZ_SECONDS=$(FUZZ_SECONDS) ASSAY_FUZZ_SEED=$(FUZZ_SEED) \
 	  cargo test --workspace --no-fail-fast --lib --bins fuzz:: -- --show-output
+
+# cargo-mutants exits with 2 or 3 if any mutant lives or hangs, and some change nothing.
+mutants:
+	cargo install --locked --debug --root "$(CACHE)/tools" cargo-mutants@27.1.0
+	cargo mutants --workspace --shard $(MUTANTS) --output "$(CARGO_TARGET_DIR)" $(MUTANTS_ARGS) || test $$? -eq 2 -o $$? -eq 3
+	cd "$(CARGO_TARGET_DIR)/mutants.out" && test "$$(cat caught.txt timeout.txt | wc -l)" -ge "$$((9 * $$(wc -l <missed.txt)))"
 
 # With symbols, so that a profiler can name what it finds.
 bench: export CARGO_PROFILE_RELEASE_STRIP = none

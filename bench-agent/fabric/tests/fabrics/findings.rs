@@ -2,89 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use assay_fabric::{Diagnosis, Evidence, MAX_ROUNDS, Round, State, diagnose, next_round, slow_peers};
-use assay_report::{
-    Finite,
-    fabric::{AllToAllTest, Entry, Name, PairTest, Port, Survey},
-};
+use assay_fabric::State;
+use assay_report::fabric::{Port, Survey};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-fn name(node: usize) -> Name {
-    char::from(b'a' + node as u8).to_string().into()
-}
-
-/// Each character is a node's switch, or a space where it has no label.
-fn nodes(switches: &str) -> Survey {
-    let entry = |(node, switch): (usize, char)| Entry {
-        switch: (switch != ' ').then(|| switch.to_string().into()),
-        ..Entry::of(&name(node))
-    };
-    Survey { entries: switches.chars().enumerate().map(entry).collect(), ..Survey::default() }
-}
-
-/// `rails` gives a pair's figures in a round, of which 0 is a failure.
-fn surveyed(mut survey: Survey, rails: impl Fn([usize; 2], u16) -> Vec<u32>) -> Survey {
-    let rails = |a: usize, b: usize, round| rails([a.min(b), a.max(b)], round);
-    for round in 1..=MAX_ROUNDS + 1 {
-        let tests: Vec<Vec<usize>> = match next_round(&Evidence::of(&survey), round - 1) {
-            Some(Round::Pairs(pairs)) => pairs.into_iter().map(Vec::from).collect(),
-            Some(Round::AllToAll(sets)) => sets,
-            None => {
-                survey.entries[0].finished = true;
-                return survey;
-            }
-        };
-        assert_eq!(BTreeSet::from_iter(tests.concat()).len(), tests.concat().len(), "a node has two tests: {tests:?}");
-        for (test, own) in tests.iter().flat_map(|test| test.iter().map(move |own| (test, *own))) {
-            let peers = test.iter().copied().filter(|peer| *peer != own);
-            if let [peer] = Vec::from_iter(peers.clone())[..] {
-                let rails: Vec<_> = rails(own, peer, round).into_iter().map(|it| (it > 0).then(|| it.into())).collect();
-                let failure = rails.contains(&None).then(|| "it hung".into());
-                survey.entries[own].pairs.push(PairTest { round, peer: name(peer), rails, waited_percent: 0, failure });
-                continue;
-            }
-            let timed = peers.map(|peer| (peer, Finite::from(rails(own, peer, round).into_iter().min().unwrap())));
-            let (slow, fastest) = slow_peers(&survey.settings, timed.collect());
-            let slow = slow.into_iter().map(name).collect();
-            let test = AllToAllTest {
-                round,
-                first: name(test[0]),
-                size: test.len() as u16,
-                slow,
-                fastest: fastest.map(name),
-                ..AllToAllTest::default()
-            };
-            survey.entries[own].all_to_all.push(test);
-        }
-    }
-    panic!("the rounds do not end");
-}
-
-fn judged(survey: &Survey) -> Diagnosis {
-    diagnose(&Evidence::of(survey))
-}
+use crate::scenes::{in_short, judged, leaves, nodes, one_rail, surveyed};
 
 /// The findings and any doubt, which must be the same for every seed.
 #[track_caller]
 fn found(survey: Survey, rails: impl Fn([usize; 2], u16) -> Vec<u32>) -> String {
-    let of_seed = |seed| {
-        let Diagnosis { findings, doubt, .. } = judged(&surveyed(Survey { seed, ..survey.clone() }, &rails));
-        let words = findings.iter().map(|it| {
-            let rails: String = it.rails.iter().map(|rail| format!("@{rail}")).collect();
-            format!("{}({}){rails}", it.kind, it.nodes.iter().map(|node| &**node).collect::<String>())
-        });
-        Vec::from_iter(words.chain(doubt.map(|doubt| format!("{:?}", doubt.kind)))).join(" ")
-    };
+    let of_seed = |seed| in_short(judged(&surveyed(Survey { seed, ..survey.clone() }, &rails)));
     Vec::from_iter((0..8).map(of_seed).collect::<BTreeSet<String>>()).join(" | ")
-}
-
-fn one_rail(is_bad: impl Fn([usize; 2]) -> bool, bad: u32) -> impl Fn([usize; 2], u16) -> Vec<u32> {
-    move |pair, _| vec![if is_bad(pair) { bad } else { 100 }]
-}
-
-fn leaves(side: std::ops::Range<usize>) -> impl Fn([usize; 2]) -> bool {
-    move |[a, b]| side.contains(&a) != side.contains(&b)
 }
 
 #[test]

@@ -1,8 +1,13 @@
 //! Planning and judging, on fabrics whose faults are known.
 
+mod accounts;
+mod evidence;
 #[path = "../../benches/accuracy/fabric.rs"]
 mod fabric;
 mod findings;
+mod messages;
+mod rounds;
+mod scenes;
 #[path = "../../benches/accuracy/score.rs"]
 mod score;
 

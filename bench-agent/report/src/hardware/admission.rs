@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn each_state_has_its_weight() {
         type Change = fn(&mut GpuState);
-        let cases: [(Change, Admission); 17] = [
+        let cases: [(Change, Admission); 20] = [
             (|_| {}, Proceed),
             (|state| state.slowdowns = Some(vec![Slowdown::PowerCap]), Proceed),
             (|state| state.celsius = Some(87), Proceed),
@@ -175,7 +175,10 @@ mod tests {
             (|state| state.slowdowns = None, Warn),
             (|state| state.slowdowns = Some(vec![Slowdown::Unexplained]), Warn),
             (|state| state.processes = None, Warn),
-            (|state| state.used_mib = Some(500), Warn),
+            (|state| state.used_mib = Some(64), Proceed),
+            (|state| state.used_mib = Some(65), Warn),
+            (|state| state.used_mib = None, Warn),
+            (|state| (state.busy_percent, state.used_mib) = (Some(10), None), Warn),
             (|state| state.busy_percent = Some(49), Warn),
             (|state| (state.busy_percent, state.used_mib) = (Some(50), Some(500)), Refuse),
             (|state| (state.busy_percent, state.processes) = (Some(90), None), Refuse),
@@ -213,6 +216,27 @@ mod tests {
         let hidden = healthy(0, |state| (state.busy_percent, state.used_mib) = (Some(100), Some(900)));
         assert_eq!(admit(&lenient, Sharing::Exclusive, &Environment::default(), &hidden).admission(), Warn);
         assert_eq!(admit(&Policy::default(), Sharing::Mps, &Environment::default(), &hidden).admission(), Warn);
+    }
+
+    #[test]
+    fn a_gpu_is_in_use_if_it_has_a_process_or_holds_memory() {
+        let is_in_use = |processes, used_mib, busy_percent| {
+            GpuState { processes: Some(processes), used_mib, busy_percent: Some(busy_percent), ..GpuState::default() }
+                .is_in_use()
+        };
+        assert!(is_in_use(1, Some(1), 0) && is_in_use(0, Some(65), 0) && is_in_use(0, None, 10));
+        assert!(!is_in_use(0, Some(64), 100) && !is_in_use(0, None, 9));
+        let refusal = admitted(&Policy::default(), |state| state.processes = Some(2)).refusal().unwrap();
+        assert!(refusal.message.contains("in use by 2 other processes"));
+    }
+
+    #[test]
+    fn heat_that_only_warns_is_told_and_is_no_breakdown() {
+        let hot = healthy(0, |state| state.celsius = Some(99));
+        assert!(!is_too_hot_to_start(&Policy::default(), &hot));
+        assert!(is_too_hot_to_start(&Policy { temperature_gate: true, ..Policy::default() }, &hot));
+        let told = distress(&Policy::default(), &Environment::default(), &hot);
+        assert_eq!(told, ["GPU 0 is at 99 °C, over its ceiling of 87 °C"]);
     }
 
     #[test]

@@ -241,3 +241,17 @@ pub(super) fn healthy(offset_ms: u64, change: impl FnOnce(&mut GpuState)) -> Cap
     change(&mut state);
     Capture { offset_ms, chassis_celsius: Some(30), gpus: vec![state] }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_load_has_the_highest_temperature_and_the_clock_at_the_highest_power() {
+        let mut load = Load::default();
+        for (celsius, watts, clock_mhz) in [(50, 100, 1980), (60, 700, 1400), (70, 300, 1900)] {
+            load.add(&GpuState { celsius: Some(celsius), watts: Some(watts), clock_mhz: Some(clock_mhz), ..GpuState::default() });
+        }
+        assert_eq!(load, Load { celsius: Some(70), watts: Some(700), clock_mhz: Some(1400) });
+    }
+}

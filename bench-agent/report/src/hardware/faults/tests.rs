@@ -3,7 +3,7 @@ use FaultKind::*;
 use super::*;
 use crate::{
     Link,
-    hardware::{Admission, Capture, Fabric, NvLinks, RecoveryAction, capture::healthy, remarks},
+    hardware::{Admission, Capture, Fabric, NvLinks, RecoveryAction, XgmiLinks, capture::healthy, remarks},
 };
 
 type Change = fn(&mut GpuState);
@@ -37,6 +37,15 @@ impl Node {
 
     fn with_nvlinks(model: &str, total: u8, active: &[u8]) -> Self {
         Self::of(model, active, |state, active| state.nvlinks = nvlinks(total, active, 0))
+    }
+
+    fn of_amd(mut self) -> Self {
+        self.gpus.iter_mut().for_each(|gpu| gpu.vendor = Vendor::Amd);
+        self
+    }
+
+    fn message(&self) -> String {
+        faults(&Policy::default(), &self.gpus, &self.record)[0].message.to_string()
     }
 
     fn kinds(&self) -> Vec<FaultKind> {
@@ -99,7 +108,9 @@ fn what_healthy_cards_show_is_no_fault() {
 
 #[test]
 fn only_a_fatal_xid_is_the_cards_fault() {
-    assert_eq!(Node::one(|_| {}, |state| state.xids = Some(vec![45, 119])).kinds(), [FatalXid]);
+    for fatal in [48, 64, 74, 79, 95, 119, 120, 140] {
+        assert_eq!(Node::of("X", &[fatal], |state, fatal| state.xids = Some(vec![45, fatal])).kinds(), [FatalXid]);
+    }
     let harmless = Node::one(|_| {}, |state| state.xids = Some(vec![31, 94]));
     assert_eq!(harmless.kinds(), []);
     assert!(harmless.remarks().contains("Xid 31, which a program causes") && harmless.remarks().contains("Xid 94;"));
@@ -160,7 +171,9 @@ fn a_missing_nvlink_fails_the_gpu_that_lacks_the_most_first() {
 fn links_that_are_down_by_design_fail_nothing() {
     // Half of a mesh of eight, as a virtual machine gets it.
     assert!(Node::with_nvlinks("V100-SXM2", 6, &[4, 4, 5, 5]).blamed().is_empty());
+    assert!(Node::with_nvlinks("V100-SXM2", 6, &[4, 5]).blamed().is_empty());
     assert!(Node::with_nvlinks("H100 PCIe", 18, &[12, 12]).blamed().is_empty());
+    assert_eq!(Node::with_nvlinks("H100 PCIe", 18, &[0, 0]).remarks(), "");
     let odd_one_out = Node::with_nvlinks("A100 80GB PCIe", 12, &[12, 12, 0]);
     assert!(odd_one_out.blamed().is_empty() && odd_one_out.remarks().contains("no NVLink is up on GPU 2"));
     let mut split = Node::with_nvlinks("A100-SXM4", 12, &[12, 12, 0]);
@@ -182,7 +195,9 @@ fn what_was_not_read_is_named_and_is_no_fault() {
     for (change, what) in cases {
         let node = Node::one(change, change);
         assert!(node.kinds().is_empty() && node.remarks().starts_with(what), "{}", node.remarks());
+        assert!(Node::one(|_| {}, change).remarks().starts_with(what));
     }
+    assert_eq!(Node::with_nvlinks("X", 6, &[6]).remarks(), "");
 }
 
 #[test]
@@ -196,4 +211,55 @@ fn a_gpu_that_stops_answering_is_not_one_that_never_had_ecc() {
     assert!(is_silent(|_| {}, no_ecc) && is_silent(no_ecc, |state| state.remap_failed = None) && is_silent(mute, mute));
     assert!(is_silent(|state| state.nvlinks = nvlinks(6, 6, 0), |_| {}));
     assert!(!is_silent(|_| {}, |_| {}) && !is_silent(no_ecc, no_ecc) && !is_silent(no_ecc, |_| {}));
+    assert!(!is_silent(mute, |state| (state.celsius, state.used_mib) = (None, None)));
+    assert!(!is_silent(mute, |state| (state.used_mib, state.slowdowns) = (None, None)));
+}
+
+#[test]
+fn a_message_says_when_errors_arose_and_what_to_do() {
+    let one_error: Change = |state| state.ecc_errors = Some(1);
+    assert!(Node::one(one_error, one_error).message().contains("since the driver loaded: 1."));
+    assert!(Node::one(one_error, |state| state.ecc_errors = Some(3)).message().contains("during the run: 2."));
+    assert!(Node::with_links(&[(4, 8), (4, 4)]).message().contains("siblings have 8 PCIe lanes. Reseat the card"));
+}
+
+#[test]
+fn an_idle_link_is_remarked_on_only_for_its_width() {
+    let idle = |width| Node::of("X", &[width], |state, width| state.link = Some(Link { generation: 1, width })).remarks();
+    assert!(idle(8).contains("(x8 of Gen5 x16)") && idle(16).is_empty());
+}
+
+#[test]
+fn an_amd_card_fails_only_for_what_arose_during_the_run_or_awaits_repair() {
+    let with_errors = |before, after| {
+        let mut node = Node::of("X", &[before], |state, errors| state.ecc_errors = errors).of_amd();
+        node.record.after.gpus[0].ecc_errors = after;
+        (node.kinds(), node.remarks().contains("uncorrectable ECC errors"))
+    };
+    assert_eq!(with_errors(Some(1), Some(2)), (vec![EccErrors], false));
+    assert_eq!([with_errors(Some(1), Some(1)), with_errors(None, Some(1))], [(vec![], true), (vec![], true)]);
+    assert_eq!(Node::one(|state| state.retirement_pending = Some(true), |_| {}).of_amd().kinds(), [MemoryRepair]);
+
+    let unretired = Node::one(|_| {}, |state| state.unrepairable = Some(true)).of_amd();
+    assert!(unretired.kinds().is_empty() && unretired.remarks().contains("could not retire"));
+    assert!(!Node::one(|_| {}, |_| {}).of_amd().remarks().contains("only warns"));
+}
+
+#[test]
+fn an_xgmi_link_fails_its_card_only_by_going_down() {
+    let with = |links: &[(u8, u8)]| {
+        Node::of("X", links, |state, (up, down)| state.xgmi_links = Some(XgmiLinks { up, down })).of_amd()
+    };
+    let ending_with = |up, down| {
+        let mut node = with(&[(6, 1)]);
+        node.record.after.gpus[0].xgmi_links = Some(XgmiLinks { up, down });
+        node
+    };
+    assert_eq!(ending_with(5, 2).kinds(), [XgmiLinkDown]);
+    assert!(ending_with(5, 2).message().contains("6 were up, and 5 are"));
+    assert!([(6, 1), (5, 1), (6, 2), (7, 0)].iter().all(|(up, down)| ending_with(*up, *down).kinds().is_empty()));
+
+    let uneven = with(&[(7, 0), (6, 1)]);
+    assert!(uneven.kinds().is_empty() && uneven.remarks().contains("has 1 of its xGMI links down, and a sibling has 0"));
+    assert!(!with(&[(0, 7), (0, 7)]).remarks().contains("links down"));
 }

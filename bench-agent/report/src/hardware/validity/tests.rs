@@ -143,3 +143,16 @@ proptest! {
         prop_assert_eq!(validity == Invalid, (advanced(0) && margin < 10) || advanced(1) || advanced(2));
     }
 }
+
+#[test]
+fn a_slowdown_that_only_polls_saw_is_told_by_their_count() {
+    let seen = watched([None; 3], &[CLEAR, Some(&[Slowdown::PowerBrake])], [None; 3]);
+    assert_eq!(finding(&seen, OLD).note.unwrap(), "GPU 0 was under power brake in 1 of 4 polls");
+}
+
+#[test]
+fn an_amd_card_has_two_counters() {
+    let on_amd = Environment { gpus: vec![Gpu { vendor: Vendor::Amd, ..Gpu::default() }], ..Environment::default() };
+    let of = |after| watched([None, Some(0), Some(0)], &[CLEAR], after).finding(&on_amd).validity;
+    assert_eq!([of([None, Some(0), Some(0)]), of([None, Some(1), Some(0)])], [Valid, Invalid]);
+}
