@@ -147,4 +147,15 @@ mod tests {
         older_agent.steps[0].image_id = "sha256:older".into();
         assert_eq!(worked(&older_agent), [false; 2]);
     }
+
+    #[test]
+    fn a_node_that_was_given_no_gpu_has_no_breakdown() {
+        let on_the_cpu = evidence(|report| {
+            report["plan"]["allocation"]["count"] = json!(0);
+            problem("BenchmarkCrashed")(report);
+        });
+        assert_eq!(found(&on_the_cpu, None), None);
+        let refused = Outcome::no_verdict(Reason::SetupError, "");
+        assert_eq!(find(&refused, &evidence(problem("DeviceError")), None), None);
+    }
 }

@@ -233,3 +233,41 @@ impl Judgement {
         Self { changes: (!changes.series.is_empty()).then_some(changes), ..self }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use Finding::*;
+
+    use super::*;
+
+    fn key(candidate: f64, error: Option<f64>) -> Change {
+        let estimate = error.map(|error| (Estimate { center: log_ratio(100.0, candidate), error, df: 5.0 }, 2.57));
+        let test = Test { better: Better::Higher, threshold_percent: 6.0, estimate, separate: true, chances: 1 };
+        judged(None, [100.0, candidate], test)
+    }
+
+    #[test]
+    fn a_change_counts_only_past_its_threshold_and_beyond_chance() {
+        let findings = [93.9, 94.0, 101.0, 106.0, 106.1].map(|candidate| key(candidate, None).finding);
+        assert_eq!(findings, [Suspect, Unchanged, Unchanged, Unchanged, Improved]);
+        assert_eq!([90.0, 110.0].map(|candidate| key(candidate, Some(1.0)).finding), [Unconfirmed, Unchanged]);
+        assert_eq!([94.0, 93.9].map(|it| may_be_past_threshold(Better::Higher, &key(it, Some(0.0)))), [false, true]);
+    }
+
+    #[test]
+    fn over_a_tenth_of_inconclusive_keys_leave_no_verdict() {
+        let beside = |judged: usize| {
+            let keys = [vec![key(100.0, None); judged], vec![shown(None, Inconclusive, [Some(0.0); 2], None)]].concat();
+            let metric = assay_report::Metric::new("speed", "", Better::Higher);
+            let series = ChangedSeries {
+                benchmark: "b".into(),
+                metric,
+                dimensions: Default::default(),
+                statistic: Statistic::Median,
+                keys,
+            };
+            objection(&settle(vec![series]), "the reference").map(|it| it.reason)
+        };
+        assert_eq!([beside(9), beside(8)], [None, Some(Reason::Inconclusive)]);
+    }
+}

@@ -115,3 +115,70 @@ fn outcome(diagnosis: &Diagnosis, node: &assay_fabric::Standing, backend: Option
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::report;
+
+    fn finding(kind: &str) -> Finding {
+        serde_json::from_value(json!({"kind": kind, "nodes": ["a"], "badTests": 3, "message": "It is slow."})).unwrap()
+    }
+
+    #[test]
+    fn a_node_alone_has_the_best_of_each_rail_and_no_verdict() {
+        let pairs = [[10, 40], [30, 20]].map(|rails| json!({"round": 1, "peer": "b", "railsGBps": rails}));
+        let alone = judge_alone(Some(&report(|report| report["fabric"] = json!({"node": "a", "pairs": pairs}))));
+        assert_eq!((alone.outcome.reason, alone.backend), (Reason::NothingJudged, Some(Backend::Device)));
+        assert_eq!([alone.figures[0].min, alone.figures[0].max], [30.into(), 40.into()]);
+        assert_eq!(judge_alone(Some(&report(|_| ()))).outcome.reason, Reason::NotMeasured);
+    }
+
+    #[test]
+    fn any_finding_fails_the_run_under_the_reason_of_the_first() {
+        let of = |kinds: &[&str]| failure(&Vec::from_iter(kinds.iter().map(|kind| finding(kind))));
+        assert_eq!(of(&[]), None);
+        assert_eq!(of(&["Cut"]), Some(Outcome::fail(Reason::FabricFault, "Cut: It is slow.")));
+        assert_eq!(of(&["Flaky", "Cut"]), Some(Outcome::fail(Reason::NetworkFlaky, "2 findings. Flaky: It is slow.")));
+    }
+
+    #[test]
+    fn only_a_cleared_node_passes_and_only_a_blamed_one_fails() {
+        let node = |(name, state): (&str, State)| assay_fabric::Standing {
+            name: name.into(),
+            state,
+            bandwidth: Some(40.into()),
+            limit: 30.into(),
+            warnings: vec!["its port is down".into()],
+        };
+        let nodes = [("a", State::Blamed(0)), ("b", State::Cleared), ("c", State::Open)].map(node).into();
+        let diagnosis = Diagnosis {
+            findings: vec![finding("Node")],
+            doubt: None,
+            nodes,
+            reference: None,
+            warnings: vec![],
+            next: vec![],
+        };
+        let applied = |own: Reason| {
+            let each = standings(&diagnosis, Some(Backend::Fallback)).map(|(_, standing)| {
+                let mut outcome = Outcome::no_verdict(own, "");
+                standing.apply(&mut outcome, &mut []);
+                assert_eq!(standing.warnings, ["its port is down"]);
+                (outcome.reason, standing.checks.first().map(|check| check.passed))
+            });
+            Vec::from_iter(each)
+        };
+        let slow = (Reason::NetworkSlow, Some(false));
+        assert_eq!(
+            applied(Reason::NothingJudged),
+            [slow, (Reason::PassedOnFallback, Some(true)), (Reason::Inconclusive, None)]
+        );
+        assert_eq!(applied(Reason::PodLost), [slow, (Reason::PodLost, Some(true)), (Reason::PodLost, None)]);
+        assert!(
+            judge_nodes(&diagnosis, Some(Backend::Device)).all(|(_, judged)| judged.backend == Some(Backend::Device))
+        );
+    }
+}

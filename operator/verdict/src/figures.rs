@@ -64,3 +64,27 @@ pub fn of_series(series: &Series) -> Option<(Option<u64>, f64)> {
     let near = points.iter().take(3).filter(|point| point.size >= size.map(|size| size / 5));
     Some((size, median(near.filter_map(|point| Some(point.summarize()?.median.get())))?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{report, sweep};
+
+    #[test]
+    fn a_sweep_counts_by_its_largest_sizes_down_to_a_fifth() {
+        let of = |sizes: [u64; 3]| {
+            let report = report(|report| sweep(report, sizes.into_iter().zip([10.0, 20.0, 90.0])));
+            of_series(&report.results[0].measured.series[0]).unwrap().1
+        };
+        assert_eq!([of([200, 500, 1000]), of([199, 500, 1000])], [20.0, 55.0]);
+    }
+
+    #[test]
+    fn a_fleets_figure_is_judged_only_if_every_nodes_is() {
+        let figure =
+            |judged| Figure { judged, ..crate::judge_node(&Default::default(), [&report(|_| ())]).figures.remove(0) };
+        assert!(!fleet_figures(&[figure(true), figure(false)])[0].judged);
+        let many = Vec::from_iter((0..70).map(|at| Figure { benchmark: at.to_string().into(), ..figure(true) }));
+        assert_eq!(fleet_figures(&many).len(), MAX_FIGURES);
+    }
+}

@@ -73,3 +73,30 @@ pub fn judge_snapshot(report: &Report) -> Option<Outcome> {
     let message = format!("no fault shows; GPUs read: {}; no speed was measured", environment.gpus.len());
     Some(Outcome::pass(Reason::PassedWithoutSpeed, message))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{captured, report};
+
+    #[test]
+    fn a_fault_is_listed_once_and_an_old_agents_link_fault_only_without_captures() {
+        let fault = |kind, gpu| json!({"kind": kind, "gpu": gpu, "message": ""});
+        let kinds = |has_captures: bool| {
+            let report = report(|report| {
+                report["faults"] = json!([
+                    fault("EccErrors", 0),
+                    fault("EccErrors", 1),
+                    fault("FatalXid", 0),
+                    fault("LinkDegraded", 0)
+                ]);
+                has_captures.then(|| captured(report, json!([{"gpu": 0, "eccErrors": 1}])));
+            });
+            Vec::from_iter(faults(&report).iter().map(|fault| format!("{:?} {}", fault.kind, fault.gpu.unwrap())))
+        };
+        assert_eq!(kinds(true), ["EccErrors 0", "EccErrors 1", "FatalXid 0"]);
+        assert_eq!(kinds(false), ["EccErrors 0", "EccErrors 1", "FatalXid 0", "LinkDegraded 0"]);
+    }
+}

@@ -130,4 +130,27 @@ mod tests {
         let ceilings = sizes.map(|size| Tier::of(Some(size)).map_or(0.0, Tier::ceiling_percent));
         assert_eq!(ceilings, [0.0, 15.0, 15.0, 8.0, 8.0, 6.0]);
     }
+
+    #[test]
+    fn siblings_are_two_gpus_alone_in_the_same_case() {
+        let of =
+            |gpu, peer, variant: &str| Dimensions { gpu, peer, variant: Some(variant.into()), ..Dimensions::default() };
+        assert!(are_siblings(&of(Some(0), None, "a"), &of(Some(1), None, "a")));
+        assert!(!are_siblings(&of(Some(0), None, "a"), &of(Some(1), None, "b")));
+        assert!(!are_siblings(&of(Some(0), Some(2), "a"), &of(Some(1), Some(2), "a")));
+        assert!(!are_siblings(&of(Some(0), None, "a"), &of(None, None, "a")));
+    }
+
+    #[test]
+    fn a_latency_and_a_gauge_are_told_from_other_metrics() {
+        let lower = |name| Metric::new(name, "", Better::Lower);
+        assert!(is_latency(&lower("p99Latency")) && !is_latency(&lower("errors")));
+        let pipeline = serde_json::from_value(serde_json::json!({"name": "p", "pipeline": {}})).unwrap();
+        assert!(
+            is_gauge(&pipeline, &lower("backlog"))
+                && !is_gauge(&pipeline, &Metric::new("latency", "us", Better::Lower))
+        );
+        let bandwidth = Metric::new("bandwidth", "GB/s", Better::Higher);
+        assert_eq!([0.49, 0.5].map(|value| Tier::Large.is_inconclusive(&bandwidth, value)), [true, false]);
+    }
 }

@@ -100,3 +100,26 @@ pub fn lost_since(before: &Figures<'_>, now: &Figures<'_>) -> Vec<Shortfall> {
     });
     each.collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::{captured, report};
+
+    #[test]
+    fn a_link_is_held_against_the_same_card_or_slot_unless_it_was_asleep() {
+        let linked = |generation: u8, width: u8, uuid: &str, address: &str| {
+            report(|report| {
+                captured(report, json!([{"gpu": 0, "link": {"generation": generation, "width": width}}]));
+                report["environment"]["gpus"][0]["uuid"] = json!(uuid);
+                report["environment"]["gpus"][0]["pciAddress"] = json!(address);
+            })
+        };
+        let lost = |now: Report| lost_since(&figures([&linked(4, 16, "a", "1")]), &figures([&now]));
+        assert_eq!([linked(4, 8, "b", "2"), linked(1, 8, "a", "1")].map(|now| lost(now).len()), [0, 0]);
+        let check = lost(linked(4, 8, "b", "1"))[0].check(CheckKind::Baseline);
+        assert_eq!([&*check.benchmark, &*check.metric], ["PCIe link", "width"]);
+    }
+}

@@ -44,3 +44,30 @@ fn needed(series: &ChangedSeries, key: &Change) -> Option<usize> {
     let more: Vec<usize> = (pairs + 1..=MOST).collect();
     Some(pairs + 1 + more.partition_point(is_too_few))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn advice_for(interval: [f64; 2]) -> String {
+        let pairs = [[1, 1]; 8];
+        let key = json!({"finding": "Unconfirmed", "intervalPercent": interval, "thresholdPercent": 6, "pairs": pairs});
+        let metric = json!({"name": "speed", "better": "Higher"});
+        let series = json!({"benchmark": "b", "metric": metric, "statistic": "Median", "keys": [key]});
+        let series: ChangedSeries = serde_json::from_value(series).unwrap();
+        advice(&[(&series, &series.keys[0])])
+    }
+
+    #[test]
+    fn the_repeats_match_values_worked_by_hand() {
+        // In logarithms the first lies 0.01008 from its threshold, with a deviation of 0.03476: 2.834 * 3.447 is the root of 95.4.
+        assert_eq!(
+            advice_for([-8.0, -2.0]),
+            "About 96 repeats would decide it, or in a run 16 on each of 6 like nodes."
+        );
+        assert_eq!(advice_for([-6.1, 6.0]), "About 13 repeats would decide it.");
+        assert!(advice_for([-9.0, -3.0]).contains("more than 256 repeats"));
+    }
+}

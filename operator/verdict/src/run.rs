@@ -145,4 +145,16 @@ mod tests {
     fn one_fallback_node_marks_the_run() {
         assert_eq!(judge(&[Passed, PassedOnFallback], Share::ALL), (Verdict::Pass, PassedOnFallback));
     }
+
+    #[test]
+    fn a_pass_says_on_how_many_nodes_no_speed_was_measured_and_how_many_had_no_verdict() {
+        let message = |other: Outcome| {
+            judge_run(&[("a", &Outcome::pass(PassedWithoutSpeed, "")), ("b", &other)], Share::Count(1)).message
+        };
+        assert_eq!(message(Outcome::pass(Passed, "")), "2 of 2 nodes passed. No speed was measured on 1 of them.");
+        assert_eq!(
+            message(Outcome::no_verdict(PodLost, "Evicted.")),
+            "1 of 2 nodes passed. No speed was measured. 1 had no verdict. b: Evicted."
+        );
+    }
 }

@@ -151,4 +151,13 @@ mod tests {
             prop_assert_eq!(median_without(&sorted(values.clone()), values[0]), median(values[1..].to_vec()));
         }
     }
+
+    #[test]
+    fn the_freedom_of_a_trimmed_mean_is_known_from_its_count_and_its_reach_is_remembered() {
+        let mut reaches = Reaches::default();
+        for count in 2..40 {
+            let df = Estimate::trimmed_mean(vec![0.0; count]).unwrap().df;
+            assert_eq!((Estimate::trimmed_freedom(count), reaches.of(df)), (df, reach(df)));
+        }
+    }
 }

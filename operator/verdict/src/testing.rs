@@ -70,3 +70,18 @@ pub fn spell_out_defaults(report: &mut Value) {
     report["plan"]["benchmarks"][0]["gemm"] = json!({"size": 8192});
     report["plan"]["sampling"] = json!({"repeats": 8});
 }
+
+/// Makes a report's only benchmark a command of this format, with these fields in its result.
+pub fn tool(report: &mut Value, format: &str, mut result: Value) {
+    result["name"] = json!("tool");
+    result["validity"] = json!("Valid");
+    report["plan"]["benchmarks"] =
+        json!([{"name": "tool", "command": {"image": "i", "args": ["a"], "format": format}}]);
+    report["results"] = json!([result]);
+}
+
+/// Gives a report these states of its GPUs, before and after.
+pub fn captured(report: &mut Value, states: Value) {
+    let capture = json!({"offsetMs": 0, "gpus": states});
+    report["hardware"] = json!({"admission": "Proceed", "before": capture, "after": capture});
+}

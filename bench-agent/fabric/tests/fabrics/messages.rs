@@ -34,7 +34,10 @@ fn a_finding_gives_its_figure_and_what_that_was_held_against() {
 fn a_dead_rails_failures_are_its_own() {
     let diagnosis = judged(&unlabelled(5, "b..e:100/100/0 a-bcd:50/100/0"));
     let [node, rail] = &diagnosis.findings[..] else { panic!("{diagnosis:?}") };
-    assert!(!node.message.contains("failed") && rail.message.ends_with("Of 6 tests 6 failed: it hung"), "{diagnosis:?}");
+    assert!(
+        !node.message.contains("failed") && rail.message.ends_with("Of 6 tests 6 failed: it hung"),
+        "{diagnosis:?}"
+    );
 }
 
 #[test]
@@ -68,7 +71,12 @@ fn a_port_is_remarked_on_only_where_most_are_otherwise() {
         for (entry, &(active, rate, new_errors)) in survey.entries.iter_mut().zip(ports) {
             entry.ports = vec![Port { name: "p".into(), active, gigabits_per_second: Some(rate.into()), new_errors }];
         }
-        judged(&survey).nodes.iter().filter(|node| !node.warnings.is_empty()).map(|node| &*node.name).collect::<String>()
+        judged(&survey)
+            .nodes
+            .iter()
+            .filter(|node| !node.warnings.is_empty())
+            .map(|node| &*node.name)
+            .collect::<String>()
     };
     let [up, down, slow, noisy] = [(true, 400, 0), (false, 400, 0), (true, 200, 0), (true, 400, 5)];
     assert_eq!([remarked(&[down, down, up, up, up]), remarked(&[down, down, up, up])], ["ab", ""]);

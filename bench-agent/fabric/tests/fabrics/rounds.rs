@@ -26,7 +26,10 @@ fn next(survey: &Survey) -> String {
 fn two_rounds_make_a_ring_inside_the_switches_and_across_them_and_the_third_is_the_last() {
     for switches in ["        ", "         ", "11112222", "1122334455"] {
         let evidence = Evidence::of(&surveyed(nodes(switches), one_rail(|_| false, 0)));
-        assert_eq!((evidence.rounds(), components(switches.len(), evidence.tests.iter().map(|it| it.ends)).len()), (3, 1));
+        assert_eq!(
+            (evidence.rounds(), components(switches.len(), evidence.tests.iter().map(|it| it.ends)).len()),
+            (3, 1)
+        );
         for test in evidence.tests.iter().filter(|_| switches.contains('1')) {
             let [a, b] = test.ends.map(|end| &evidence.nodes[end].switch);
             assert_eq!(a == b, test.round == 1, "{switches}: {test:?}");

@@ -107,7 +107,13 @@ pub fn account(round: u16, peer: usize, rails: impl IntoIterator<Item = u32>) ->
 }
 
 /// Gives the first `members` nodes their accounts of an all-to-all test, in which `size` took part.
-pub fn all_to_all(survey: &mut Survey, round: u16, members: usize, size: u16, change: impl Fn(usize, &mut AllToAllTest)) {
+pub fn all_to_all(
+    survey: &mut Survey,
+    round: u16,
+    members: usize,
+    size: u16,
+    change: impl Fn(usize, &mut AllToAllTest),
+) {
     for (node, entry) in survey.entries.iter_mut().enumerate().take(members) {
         let mut test = AllToAllTest { round, first: name(0), size, ..AllToAllTest::default() };
         change(node, &mut test);

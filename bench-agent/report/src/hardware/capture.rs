@@ -250,7 +250,12 @@ mod tests {
     fn the_load_has_the_highest_temperature_and_the_clock_at_the_highest_power() {
         let mut load = Load::default();
         for (celsius, watts, clock_mhz) in [(50, 100, 1980), (60, 700, 1400), (70, 300, 1900)] {
-            load.add(&GpuState { celsius: Some(celsius), watts: Some(watts), clock_mhz: Some(clock_mhz), ..GpuState::default() });
+            load.add(&GpuState {
+                celsius: Some(celsius),
+                watts: Some(watts),
+                clock_mhz: Some(clock_mhz),
+                ..GpuState::default()
+            });
         }
         assert_eq!(load, Load { celsius: Some(70), watts: Some(700), clock_mhz: Some(1400) });
     }

@@ -290,3 +290,35 @@ fn a_speed_that_is_void_for_want_of_processors_is_not_compared() {
     assert_eq!(reason(with_submit("Starved", 90), with_submit("Starved", 5)), Reason::Passed);
     assert_eq!(reason(with_submit("Valid", 90), with_submit("Valid", 5)), Reason::Regression);
 }
+
+#[test]
+fn a_regression_fails_though_another_benchmark_is_in_doubt() {
+    let judged = judge(None, |report| {
+        samples(json!([599, 600, 601]))(report);
+        report["results"][1]["problem"] = json!({"cause": "BenchmarkTimedOut", "message": "it hung"});
+    });
+    assert_eq!((judged.outcome.reason, judged.incomplete), (Reason::Regression, true));
+}
+
+#[test]
+fn the_start_of_a_series_counts_only_under_a_schedule_and_with_its_own_noise() {
+    let verdict = |baseline: Value, first: Value| {
+        let series_start = series_start(&evidence(samples(first)));
+        let before = Evidence { series_start, ..evidence(samples(json!([679, 680, 681]))) };
+        let baseline = serde_json::from_value(baseline).unwrap();
+        let now = evidence(samples(json!([654, 655, 656])));
+        judge_against_baseline(&criteria(json!({})), &baseline, 1, &now, Some(&before)).outcome.verdict
+    };
+    let nightly = || json!({"schedule": "nightly"});
+    assert_eq!(verdict(nightly(), json!([699, 700, 701])), Fail);
+    assert_eq!(verdict(json!({"run": "before"}), json!([699, 700, 701])), Pass);
+    assert_eq!(verdict(nightly(), json!([650, 700, 750])), Pass);
+    assert_eq!(verdict(nightly(), json!([650, 700, 750].repeat(20))), Fail);
+}
+
+#[test]
+fn one_stall_at_the_largest_size_is_no_drift() {
+    let swept = |last: f64| evidence(|report| sweep(report, [(1 << 28, 100.0), (1 << 29, 100.0), (1 << 30, last)]));
+    let changes = drift::changes(&series_start(&swept(100.0)).unwrap(), &swept(70.0), &Tolerances::default(), 1);
+    assert_eq!(changes.series[0].keys[0].finding, Finding::Unchanged);
+}

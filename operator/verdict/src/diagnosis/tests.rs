@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::{
     judge_node,
-    testing::{criteria, report, step},
+    testing::{captured, criteria, report, step},
 };
 
 /// The message of a node whose GPU 1 misses 650, and the GPUs that are blamed. `state` is that GPU's.
@@ -74,4 +74,52 @@ fn a_node_that_is_evenly_slow_is_not_blamed_on_whichever_gpu_is_last() {
         assert!(message.starts_with("gemm throughput on all 2 GPUs: "), "{message}");
         assert!(!message.contains("GPU 0") && !message.contains("GPU 1") && blamed.is_empty(), "{message}");
     }
+}
+
+#[test]
+fn each_kind_of_benchmark_has_its_own_causes() {
+    let of = |kind: Value, variant: &str| {
+        let report = report(|report| {
+            let link = json!({"generation": 4, "width": 16});
+            captured(
+                report,
+                json!([{"gpu": 0, "linkUnderLoad": link, "ceilingCelsius": 87, "underLoad": {"celsius": 60}}]),
+            );
+            report["environment"]["gpus"][0]["maxLink"] = json!({"generation": 5, "width": 16});
+            report["environment"]["gpus"][0]["powerLimitWatts"] = json!(500);
+            report["environment"]["gpus"][0]["defaultPowerLimitWatts"] = json!(700);
+            report["plan"]["benchmarks"] = json!([kind]);
+            report["plan"]["benchmarks"][0]["name"] = json!("b");
+        });
+        let dimensions = Dimensions { gpu: Some(0), variant: Some(variant.into()), ..Dimensions::default() };
+        cause(&report, "b", &dimensions).unwrap_or_default()
+    };
+    let command = |format| json!({"command": {"image": "i", "args": ["a"], "format": format}});
+    assert!(of(command("Nvbandwidth"), "host_to_device").contains("Gen4 x16 of Gen5 x16"));
+    assert!(of(command("Nvbandwidth"), "device_local_copy").contains("power limit"));
+    assert!(of(command("NcclTests"), "host").contains("power limit"));
+    assert!(of(json!({"peer": {}}), "throughHost").contains("for want of peer access"));
+    assert_eq!([of(json!({"peer": {}}), "direct"), of(json!({"memory": {}}), "")], [""; 2]);
+}
+
+#[test]
+fn with_no_sibling_a_clock_is_held_against_the_boost_clock() {
+    let alone = |clock| {
+        let forget_sibling = |report: &mut Value| report["hardware"]["after"]["gpus"][0]["underLoad"] = json!(null);
+        diagnosed(under_load(60, 698, clock), forget_sibling).0
+    };
+    assert!(alone(1187).contains("its boost clock is 1980 MHz") && alone(1188).contains("no cause"));
+    assert!(diagnosed(under_load(60, 698, 1260), |_| ()).0.contains("no cause"));
+    assert!(diagnosed(under_load(60, 560, 1000), |_| ()).0.contains("no cause"));
+}
+
+#[test]
+fn a_regression_blames_the_gpu_that_regressed() {
+    let at = |speed: u32| {
+        let report = report(|report| report["results"][0]["series"][1]["points"][0]["samples"] = json!([speed]));
+        Evidence { steps: vec![step("i", report)], ..Evidence::default() }
+    };
+    let baseline = serde_json::from_value(json!({"run": "before"})).unwrap();
+    let judged = crate::judge_against_baseline(&criteria(json!({})), &baseline, 1, &at(500), Some(&at(600)));
+    assert_eq!(blamed_gpus(judged.outcome.reason, &Evidence { changes: judged.changes, ..at(500) }), [1].into());
 }

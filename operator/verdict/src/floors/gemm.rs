@@ -119,4 +119,11 @@ mod tests {
         assert_eq!(floor_of("NVIDIA T1000", 50, [75, 14, 1395]), None);
         assert_eq!(floor_of("NVIDIA Next", 900, [140, 200, 2000]), None);
     }
+
+    #[test]
+    fn a_card_with_no_rating_has_a_quarter_of_its_chips_peak() {
+        let of = |model, capability| floor_of(model, 100, [capability, 100, 1000]).map(|floor| (floor * 40.0).round());
+        assert_eq!([of("A30", 80), of("GH200", 90), of("GB200", 100)], [2048.0, 4096.0, 8192.0].map(Some));
+        assert_eq!([of("GeForce RTX 4090", 89), of("L4", 89), of("CMP 170HX", 80)], [Some(512.0), Some(1024.0), None]);
+    }
 }

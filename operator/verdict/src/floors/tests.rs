@@ -123,3 +123,12 @@ fn a_pair_is_held_against_the_links_between_its_two() {
     assert_eq!(linked("direct", json!({"toSwitch": 0}), json!({"toSwitch": 0})), None);
     assert_eq!(linked("throughHost", json!({"toSwitch": 6}), json!({"toSwitch": 6})), None);
 }
+
+#[test]
+fn a_lowered_power_limit_lowers_the_floor_that_is_quoted_and_a_raised_one_raises_none() {
+    let at = |watts: u32| outcome(json!({"gemm": {}}), None, 100.0, first_gpu("powerLimitWatts", json!(watts)));
+    expect(&at(350), Fail, Reason::BelowFloor, "floor of 272 TFLOP/s");
+    expect(&at(800), Fail, Reason::BelowFloor, "floor of 544 TFLOP/s");
+    let idle = |report: &mut Value| crate::testing::captured(report, json!([{"gpu": 0, "processes": 0}]));
+    assert_eq!(outcome(json!({"gemm": {}}), None, 100.0, idle).reason, Reason::BelowFloor);
+}

@@ -155,3 +155,65 @@ fn a_slow_group_is_an_outlier_among_the_others() {
     };
     assert_eq!([verdict("a"), verdict("slow")], [Reason::Passed, Reason::Outlier]);
 }
+
+#[test]
+fn a_group_that_lacks_a_members_report_has_no_speed() {
+    let mut group = healthy();
+    lacks(&mut group, "d");
+    expect(&judged(&group, "50 GB/s"), Verdict::NoVerdict, Reason::MemberLost, "d gave no result");
+}
+
+#[test]
+fn every_member_that_throttled_is_named_and_certain_heat_outweighs_unconfirmed() {
+    let throttled = |is_unconfirmed: bool| {
+        member(|report| {
+            report["results"][0]["validity"] = json!("Invalid");
+            report["results"][0]["validityNote"] = json!("hot");
+            report["results"][0]["heatUnconfirmed"] = json!(is_unconfirmed);
+        })
+    };
+    let outcome = |steps| judged(&merged(["a", "b", "c"], steps), "50 GB/s").message;
+    assert!(outcome([false; 3].map(throttled)).contains("a: hot; b: hot; c: hot. Check the node's cooling"));
+    assert!(outcome([true, false, true].map(throttled)).contains("believed: b: hot"));
+    assert!(outcome([true; 3].map(throttled)).contains("Heat is not shown to be the cause"));
+}
+
+#[test]
+fn the_output_that_is_kept_is_of_the_member_at_fault() {
+    let ending = |(cause, tail): (Option<&str>, Option<&str>)| {
+        member(|report| {
+            report["results"][0]["problem"] = json!(cause.map(|cause| json!({"cause": cause, "message": ""})));
+            report["results"][0]["execution"]["outputTail"] = json!(tail);
+        })
+    };
+    let tail = |members: [_; 3]| {
+        let mut group = merged(["a", "b", "c"], members.map(ending));
+        group.report.results.remove(0).measured.execution.unwrap().output_tail.unwrap()
+    };
+    let [lost, failed] = [Some("MemberLost"), Some("CommandFailed")];
+    assert_eq!(tail([(lost, Some("a")), (failed, Some("b")), (failed, Some("c"))]), "b");
+    assert_eq!(tail([(lost, Some("a")), (None, Some("b")), (failed, None)]), "a");
+}
+
+#[test]
+fn a_members_wrong_answer_is_kept_however_many_right_ones_there_are() {
+    let answering = |error: f64, count| {
+        member(|report| {
+            report["results"][0]["answers"] = json!(vec![json!({"name": "sum", "error": error, "gate": 1}); count])
+        })
+    };
+    let group = merged(["a", "b", "c"], [answering(0.0, 40), answering(2.0, 1), answering(0.0, 1)]);
+    expect(&judged(&group, "50 GB/s"), Verdict::Fail, Reason::WrongResult, "Any member, or the network between them");
+}
+
+#[test]
+fn a_tool_that_calls_the_verbs_itself_shows_no_transport_and_excuses_no_other() {
+    let report = member(|report| {
+        let perftest = json!({"name": "write", "command": {"image": "i", "args": ["a"], "format": "Perftest"}});
+        report["plan"]["benchmarks"].as_array_mut().unwrap().push(perftest);
+        report["results"][0]["execution"]["transports"] = json!([]);
+    })
+    .report;
+    let of_perftest = BenchmarkResult { name: "write".into(), ..report.results[0].clone() };
+    assert!(wrong_transport(&report, &report.results[0]).is_some() && wrong_transport(&report, &of_perftest).is_none());
+}

@@ -2,6 +2,8 @@
 
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod tool_tests;
 mod unjudged;
 
 use std::collections::HashSet;

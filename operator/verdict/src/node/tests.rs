@@ -302,3 +302,68 @@ fn an_agents_report_that_names_no_gpu_is_not_taken_for_a_tools_output() {
     };
     assert_eq!(judge(json!({}), unwatched).1, Reason::ThrottlingUnknown);
 }
+
+#[test]
+fn a_starved_speed_only_warns_unless_something_asks_about_it() {
+    let starved = report(|report| {
+        let mut submit = report["results"][0].clone();
+        submit["name"] = json!("submit");
+        submit["validity"] = json!("Starved");
+        report["plan"]["benchmarks"].as_array_mut().unwrap().push(json!({"name": "submit", "submit": {}}));
+        report["results"].as_array_mut().unwrap().push(submit);
+    });
+    let judged = |extra: Option<(&str, Value)>| {
+        let mut rules = gemm_at_least("1 TFLOP/s");
+        extra.into_iter().for_each(|(field, value)| rules[field] = value);
+        judge_node(&criteria(rules), [&starved])
+    };
+    let Judgement { outcome, warnings, backend, .. } = judged(None);
+    assert_eq!(
+        (&*outcome.message, warnings.len(), backend),
+        ("benchmarks measured: 2; limits met: 2", 1, Some(Backend::Device))
+    );
+    let budget = json!([{"benchmark": "submit", "metric": "latency", "max": "1s"}]);
+    for asks in [("requireBudgets", json!(true)), ("scoring", json!({})), ("budgets", budget)] {
+        assert_eq!(judged(Some(asks)).outcome.reason, Reason::CpuStarved);
+    }
+}
+
+#[test]
+fn a_failure_counts_the_others_and_says_what_did_the_work() {
+    let twice_wrong = report(|report| (0..2).for_each(|gpu| report["results"][1]["answers"][gpu]["error"] = json!(9)));
+    let judged = judge_node(&criteria(json!({})), [&twice_wrong]);
+    assert!(judged.outcome.message.ends_with("The report has 1 more.") && judged.backend == Some(Backend::Device));
+}
+
+#[test]
+fn a_budget_may_have_both_limits_unless_they_cross() {
+    let between =
+        |min, max| json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": min, "max": max}]});
+    assert_eq!(judge(between("600 TFLOP/s", "700 TFLOP/s"), |_| ()).0, Pass);
+    assert_eq!(judge(between("600 TFLOP/s", "600 TFLOP/s"), |_| ()).1, Reason::BudgetMissed);
+    assert_eq!(judge(between("601 TFLOP/s", "600 TFLOP/s"), |_| ()).1, Reason::BudgetUnmatched);
+}
+
+#[test]
+fn unknown_throttling_has_its_makers_advice_and_a_pass_that_accepts_it_says_so() {
+    let unknown = |vendor: &'static str, is_accepted: bool| {
+        judge(gemm_at_least("1 TFLOP/s"), move |report| {
+            report["results"][0]["validity"] = json!("Unknown");
+            report["plan"]["hardware"] = json!({"allowUnknownThrottling": is_accepted});
+            (0..2).for_each(|gpu| report["environment"]["gpus"][gpu]["vendor"] = json!(vendor));
+        })
+    };
+    assert!(
+        unknown("AMD", false).2.contains("MI300") && unknown("NVIDIA", false).2.ends_with("Check the node's driver.")
+    );
+    assert_eq!(unknown("AMD", true).1, Reason::PassedThrottlingUnknown);
+}
+
+#[test]
+fn a_built_in_test_of_correctness_must_answer_for_every_gpu_whatever_it_recorded() {
+    let unanswered = |report: &mut Value| {
+        report["results"][1]["series"] = report["results"][0]["series"].clone();
+        report["results"][1]["answers"].as_array_mut().unwrap().pop();
+    };
+    assert!(judge(gemm_at_least("1 TFLOP/s"), unanswered).2.contains("did not measure GPU 1"));
+}

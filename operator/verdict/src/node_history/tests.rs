@@ -1,7 +1,7 @@
 use assay_crds::{
     benchmark_report::Step,
     criteria::Criteria,
-    outcome::{ChangedSeries, Reason},
+    outcome::{ChangedSeries, CheckKind, Reason},
 };
 use serde_json::{Value, json};
 
@@ -37,6 +37,17 @@ fn record(
     judged: Judgement,
     report: &Report,
 ) -> NodeHealth {
+    record_as(previous, second, criteria, judged, report, |_| ())
+}
+
+fn record_as(
+    previous: Option<&NodeHealth>,
+    second: u8,
+    criteria: &Criteria,
+    judged: Judgement,
+    report: &Report,
+    change: impl FnOnce(&mut Observation<'_>),
+) -> NodeHealth {
     let origin = json!({"namespace": "n", "run": format!("r{second}"), "report": "p", "at": format!("2026-01-01T00:00:{second:02}Z")});
     let step = Step { image: "i".into(), image_id: "i".into(), report: report.clone() };
     let evidence = Evidence {
@@ -46,7 +57,7 @@ fn record(
         steps: vec![step],
         ..Evidence::default()
     };
-    let observation = Observation {
+    let mut observation = Observation {
         node: Node { name: "n", uid: "u", ..Node::default() },
         settings: RunSettings::default(),
         is_routine: false,
@@ -59,6 +70,7 @@ fn record(
         scoring: criteria.scoring.as_ref(),
         evidence: Some(&evidence),
     };
+    change(&mut observation);
     super::record(previous.cloned(), &observation)
 }
 
@@ -276,4 +288,84 @@ fn only_a_fabric_check_at_the_old_speed_clears_a_slow_network_and_it_gives_no_pa
     let never_passed = after_fabric(Some(&after_fabric(None, 1, 20, 35)), 2, 46, 35);
     assert_eq!((never_passed.outcome.reason, never_passed.failures.len()), (Reason::NotMeasured, 0));
     assert_eq!(after_fabric(Some(&after(None, 1, 650, |_| ())), 2, 46, 35).outcome.reason, Reason::BudgetMissed);
+}
+
+#[test]
+fn a_failure_of_the_network_is_cleared_only_later_on_the_same_network_and_a_flaky_one_not_by_routine() {
+    let check = |previous: Option<&NodeHealth>, second, outcome: Outcome, network: &str, is_routine| {
+        let report = Report::new(Plan { fabric: Some(Box::default()), ..Plan::default() }, "1");
+        record_as(previous, second, &Criteria::default(), outcome.into(), &report, |observation| {
+            observation.settings.network = Some(network.into());
+            observation.is_routine = is_routine;
+        })
+    };
+    let stands = |reason, second, network, is_routine| {
+        let failed = check(None, 5, Outcome::fail(reason, ""), "ib", false);
+        !check(Some(&failed), second, Outcome::pass(Reason::Passed, ""), network, is_routine).failures.is_empty()
+    };
+    assert!(stands(Reason::NetworkSlow, 5, "ib", false) && stands(Reason::NetworkSlow, 6, "tcp", false));
+    assert!(stands(Reason::NetworkFlaky, 6, "ib", true));
+    assert!(!stands(Reason::NetworkSlow, 6, "ib", true) && !stands(Reason::NetworkFlaky, 6, "ib", false));
+
+    let mut released = after(None, 5, 100, |_| ());
+    released.released_at = released.recorded_since.clone();
+    let failures = |second, outcome| check(Some(&released), second, outcome, "ib", false).failures.len();
+    assert_eq!([4, 5, 6].map(|second| failures(second, Outcome::fail(Reason::NetworkSlow, ""))), [0, 0, 1]);
+    assert_eq!(failures(6, Outcome::no_verdict(Reason::MemberLost, "")), 0);
+}
+
+#[test]
+fn a_run_with_no_limit_passes_a_node_only_by_clearing_its_failure() {
+    let unjudged = |previous: Option<&NodeHealth>| after_by(previous, 2, json!({}), at_650).outcome.reason;
+    assert_eq!(unjudged(None), Reason::NothingJudged);
+    assert_eq!(unjudged(Some(&after(None, 1, 650, |_| ()))), Reason::Passed);
+    assert_eq!(unjudged(Some(&after(None, 1, 660, |_| ()))), Reason::BudgetMissed);
+    let wrong = after(None, 1, 100, |report| report["results"][1]["answers"][0]["error"] = json!(9));
+    assert_eq!(unjudged(Some(&wrong)), Reason::PassedWithoutSpeed);
+}
+
+#[test]
+fn a_limit_of_peers_is_met_as_peers_are_compared() {
+    let swept =
+        |values: [f64; 3]| move |report: &mut Value| sweep(report, [1 << 28, 1 << 29, 1 << 30].into_iter().zip(values));
+    let limit = |min| at_least("nccl", "busBandwidth", min);
+    let verdict = |size: u64, values| {
+        let mut failed = after_by(None, 1, limit("80 GB/s"), swept([50.0; 3]));
+        let check = &mut failed.failures[0].checks[0];
+        (check.kind, check.size) = (CheckKind::Peers, Some(size));
+        after_by(Some(&failed), 2, limit("1 GB/s"), swept(values)).outcome.verdict
+    };
+    assert_eq!([verdict(1 << 30, [50.0, 50.0, 90.0]), verdict(1 << 28, [50.0, 90.0, 90.0])], [Verdict::Fail; 2]);
+    assert_eq!(verdict(1 << 30, [90.0, 90.0, 50.0]), Verdict::Pass);
+}
+
+#[test]
+fn a_benchmark_that_found_a_wrong_result_clears_it_though_starved_and_no_other_does() {
+    let wrong =
+        after(None, 1, 100, |report| report["results"][0]["answers"] = json!([{"name": "sum", "error": 1, "gate": 0}]));
+    let verdict = |starved: Value| {
+        let health = after_by(Some(&wrong), 2, at_least("peer", "bandwidth", "1 GB/s"), |report| {
+            let mut result = report["results"][0].take();
+            result["validity"] = json!("Starved");
+            peer_copies(report, "direct", 100.0);
+            report["plan"]["benchmarks"].as_array_mut().unwrap().push(json!({"name": "gemm", "gemm": starved}));
+            report["results"].as_array_mut().unwrap().push(result);
+        });
+        health.outcome.verdict
+    };
+    assert_eq!([verdict(json!({})), verdict(json!({"size": 16}))], [Verdict::Pass, Verdict::Fail]);
+}
+
+#[test]
+fn a_score_that_is_missed_beside_a_budget_must_be_reached_too() {
+    let scoring_after = |least: f64| {
+        let mut rules = at_least("gemm", "throughput", "650 TFLOP/s");
+        rules["scoring"] = json!({"minScore": least});
+        after_by(None, 1, rules, |_| ()).failures.remove(0)
+    };
+    let [missed, met] = [0.6, 0.5].map(scoring_after);
+    assert_eq!(
+        (missed.scoring.is_some(), missed.benchmarks.len(), met.scoring.is_some(), met.benchmarks.len()),
+        (true, 2, false, 1)
+    );
 }

@@ -116,3 +116,43 @@ impl Sample {
         others.filter(|_| self.size >= LEAST_PEERS).map_or(1.0, |(center, spread)| tail((own - center) / spread, df))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(nodes: &[Vec<f64>], comparisons: usize) -> Vec<f64> {
+        let each =
+            (0..).zip(nodes).flat_map(|(node, gpus)| gpus.iter().map(move |&value| Value { node, gpu: None, value }));
+        let behind = behind(&Vec::from_iter(each), Better::Higher, &Outliers::default(), comparisons);
+        behind.iter().map(|behind| behind.who.value).collect()
+    }
+
+    #[test]
+    fn the_chance_of_a_value_matches_one_worked_by_hand() {
+        // The others' median is 13 and their deviation 2 * 1.4826, so this lies 3 deviations out, at 0.37 * 7 degrees of freedom.
+        let own = 13.0 + 6.0 * 1.4826;
+        let sample = Sample::new(vec![10.0, 11.0, 12.0, 13.0, 14.0, 15.0, 16.0, own], 8);
+        assert!((sample.chance(own) - tail(3.0, 2.59)).abs() < 1e-9);
+        assert_eq!(Sample::new(vec![1.0, 2.0, 99.0], 3).chance(99.0), 1.0);
+    }
+
+    #[test]
+    fn the_limits_are_exclusive() {
+        let among = |peers: [f64; 3], own: f64| found(&[own, peers[0], peers[1], peers[2]].map(|it| vec![it]), 4).len();
+        assert_eq!([85.0, 84.9].map(|own| among([90.0, 100.0, 110.0], own)), [0, 1]);
+        assert_eq!([95.0, 94.9].map(|own| among([100.0; 3], own)), [0, 1]);
+        let values = [75.0, 100.0, 100.0, 100.0].map(|value| Value { node: 0, gpu: None, value });
+        assert!(past(&values, Better::Higher, 0.25).is_empty() && past(&values, Better::Higher, 0.24)[0].others == 3);
+    }
+
+    #[test]
+    fn a_gpu_behind_its_siblings_is_found_though_the_nodes_differ_and_all_comparisons_share_the_risk() {
+        let node = |level: f64| [0.996, 0.999, 1.001, 1.004].map(|share| share * level).to_vec();
+        let mut nodes = [94.0, 97.0, 100.0, 103.0, 106.0].map(node);
+        nodes[2][0] = 92.0;
+        assert_eq!(found(&nodes, 20), [92.0]);
+        assert_eq!(found(&nodes, 2_000), [92.0]);
+        assert!(found(&nodes, 5_000).is_empty());
+    }
+}

@@ -5,7 +5,7 @@ use assay_report::Report;
 use serde_json::{Value, json};
 
 use super::tests::{judge, node, verdicts};
-use crate::testing::{expect, report, sweep};
+use crate::testing::{captured, expect, report, sweep};
 
 fn outcome(reports: &[Report], node: usize) -> Outcome {
     judge(json!({}), reports).remove(node).0
@@ -77,6 +77,8 @@ fn two_adjacent_sizes_at_half_speed_are_a_cliff() {
     let among_healthy = |values| outcome(&[vec![swept(values)], vec![swept([100.0; 7]); 3]].concat(), 0);
     let cliff = among_healthy([100., 100., 50., 2., 100., 100., 100.]);
     expect(&cliff, Fail, Reason::Outlier, "at 1 MiB: 50 GB/s is 50.0% worse");
+    assert!(cliff.message.contains("the limit is 50%"));
+    expect(&among_healthy([100., 100., 40., 10., 30., 100., 100.]), Fail, Reason::Outlier, "at 4 MiB: 10 GB/s");
     for values in [
         [1., 1., 100., 100., 100., 100., 100.],
         [100., 1., 1., 100., 100., 100., 100.],
@@ -167,4 +169,71 @@ fn peers_in_one_benchmark_do_not_vouch_for_another() {
     });
     let fleet = [vec![with_own_program], vec![node(&[1000.0], |_| ()); 3]].concat();
     assert_eq!(verdicts(&fleet), [NoVerdict, Pass, Pass, Pass]);
+}
+
+#[test]
+fn a_node_with_fewer_gpus_than_its_like_is_set_apart_and_an_odd_number_never_passes() {
+    let budget = crate::testing::criteria(
+        json!({"budgets": [{"benchmark": "gemm", "metric": "throughput", "min": "1 TFLOP/s"}]}),
+    );
+    let among_eights = |gpus: usize| {
+        let fleet = [vec![node(&vec![100.0; gpus], |_| ())], vec![node(&[100.0; 8], |_| ()); 2]].concat();
+        let (unjudged, standing) = judge(json!({}), &fleet).remove(0);
+        let mut with_budget = crate::judge_node(&budget, [&fleet[0]]).outcome;
+        standing.apply(&mut with_budget, &mut []);
+        (unjudged, with_budget.verdict)
+    };
+    assert_eq!([1, 2, 3, 6, 7, 8].map(|gpus| among_eights(gpus).1), [Pass, Pass, NoVerdict, Pass, NoVerdict, Pass]);
+    expect(&among_eights(1).0, NoVerdict, Reason::TooFewGpus, "it has 1 GPU and its peers have 8");
+    expect(&among_eights(7).0, NoVerdict, Reason::TooFewGpus, "it has 7 GPUs and its peers have 8");
+}
+
+#[test]
+fn a_card_with_no_bridge_is_not_held_to_the_links_of_those_that_have_one() {
+    let with = |model: &str, active: u8| {
+        node(&[1000.0], |report| {
+            captured(report, json!([{"gpu": 0, "nvlinks": {"total": 12, "active": active}}]));
+            report["environment"]["gpus"][0]["model"] = json!(model);
+        })
+    };
+    let among = |model, active| outcome(&[vec![with(model, active)], vec![with(model, 12); 3]].concat(), 0).reason;
+    assert_eq!([among("X PCIe", 0), among("X PCIe", 8)], [Reason::Passed, Reason::NvLinkDown]);
+    assert_eq!(among("X SXM", 0), Reason::NvLinkDown);
+    let widths = [8, 8, 8, 16, 16, 16, 16].map(|width| linked(width, |_| ()));
+    assert_eq!(outcome(&widths, 0).reason, Reason::LinkDegraded);
+}
+
+#[test]
+fn an_outlier_is_told_with_its_own_cause_or_as_slow_on_all_its_gpus() {
+    let among_healthy = |slow: Report| {
+        let healthy = || vec![node(&[1000.0; 2], |_| ()); 2];
+        outcome(&[healthy(), vec![slow], healthy()].concat(), 2).message
+    };
+    let hot = |gpu: u8| {
+        move |report: &mut Value| {
+            captured(report, json!([{"gpu": gpu, "ceilingCelsius": 87, "underLoad": {"celsius": 86}}]))
+        }
+    };
+    assert!(among_healthy(node(&[1000.0, 700.0], hot(1))).contains("It ran hot"));
+    assert!(among_healthy(node(&[1000.0, 700.0], hot(0))).contains("The evidence shows no cause. Examine GPU 1"));
+    assert!(among_healthy(node(&[701.0, 700.0], |_| ())).starts_with("gemm throughput on all 2 GPUs"));
+}
+
+#[test]
+fn a_time_that_is_too_long_has_an_upper_limit() {
+    let taking = |seconds: f64| {
+        node(&[seconds], |report| report["results"][0]["series"][0]["metric"]["better"] = json!("Lower"))
+    };
+    let (_, standing) = judge(json!({}), &[200.0, 100.0, 100.0, 100.0].map(taking)).remove(0);
+    assert_eq!((standing.checks[0].min, standing.checks[0].max), (None, Some(115.into())));
+}
+
+#[test]
+fn a_gpu_counts_by_its_best_pair_and_is_named_before_any_one_pair() {
+    assert_eq!(verdicts(&[mesh(|gpu, peer| if gpu == 2 && peer == 0 { 10.0 } else { 48.0 })]), [Pass]);
+    let slow = mesh(|gpu, peer| if gpu == 2 { [20.0, 1.0, 0.0, 20.0][peer as usize] } else { 48.0 });
+    let fleet = [vec![slow], vec![mesh(|_, _| 48.0); 3]].concat();
+    expect(&outcome(&fleet, 0), Fail, Reason::Outlier, "GPU 2 (u) is slow with every peer");
+    let both = mesh(|gpu, _| [48.0, 48.0, 20.0, 10.0][gpu as usize]);
+    expect(&outcome(&[both], 0), Fail, Reason::Outlier, "GPU 3 (u) is slow with every peer");
 }

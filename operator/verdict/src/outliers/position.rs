@@ -39,3 +39,22 @@ impl Position {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn only_what_the_card_alone_makes_is_the_same_in_every_slot() {
+        let of = |mut kind: Value| {
+            kind["name"] = json!("b");
+            let dimensions = Dimensions { variant: Some("device_local_copy".into()), ..Dimensions::default() };
+            Position::of(&serde_json::from_value(kind).unwrap(), &dimensions)
+        };
+        let command = |format| of(json!({"command": {"image": "i", "args": ["a"], "format": format}}));
+        assert_eq!([of(json!({"memory": {}})), of(json!({"transfer": {}}))], [MEMORY, HOST_COPY]);
+        assert_eq!(["Nvbandwidth", "GpuBurn", "DcgmDiag"].map(command), [MEMORY, ARITHMETIC, Position::Decisive]);
+    }
+}

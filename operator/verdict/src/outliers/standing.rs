@@ -145,3 +145,62 @@ impl Standing {
         (self != Self::default()).then_some(Self { needs_limit, ..self })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use assay_crds::outcome::{CheckKind, Reason::*};
+    use assay_report::hardware::LinkFigure;
+
+    use super::*;
+    use crate::links::Shortfall;
+
+    fn missed(gravities: &[(Reason, f64)]) -> Standing {
+        let mut standing = Standing::default();
+        let check = Shortfall { gpu: 0, figure: LinkFigure::PcieWidth, own: 8, wanted: 16 }.check(CheckKind::Peers);
+        for (at, (reason, gravity)) in gravities.iter().enumerate() {
+            standing.miss(true, check.clone(), Outcome::fail(*reason, at.to_string()), *gravity);
+        }
+        standing
+    }
+
+    fn applied(standing: &Standing, mut own: Outcome) -> Outcome {
+        standing.apply(&mut own, &mut []);
+        own
+    }
+
+    #[test]
+    fn the_gravest_miss_is_told_and_replaces_only_a_lesser_failure() {
+        let slow = missed(&[(Outlier, 0.2), (Outlier, 0.5), (Outlier, 0.5), (Outlier, 0.3)]);
+        assert_eq!(applied(&slow, Outcome::pass(Passed, "")).message, "1");
+        let narrow = missed(&[(LinkDegraded, f64::INFINITY)]);
+        let beside = |standing, own| applied(standing, Outcome::fail(own, "")).reason;
+        assert_eq!([beside(&slow, BelowFloor), beside(&narrow, BelowFloor)], [BelowFloor, LinkDegraded]);
+        assert_eq!(beside(&narrow, WrongResult), WrongResult);
+    }
+
+    #[test]
+    fn a_doubt_takes_a_pass_and_leaves_a_failure() {
+        let mut standing = Standing::default();
+        standing.doubt(Outcome::no_verdict(PowerLimited, ""));
+        let own = [Outcome::pass(Passed, ""), Outcome::fail(BelowFloor, "")];
+        assert_eq!(own.map(|own| applied(&standing, own).reason), [PowerLimited, BelowFloor]);
+    }
+
+    #[test]
+    fn the_pool_replaces_only_what_it_answers() {
+        let fails = Standing::failed_by_pool(Outcome::fail(Regression, "of all"));
+        let message = |own| applied(&fails, Outcome::fail(own, "its own")).message;
+        assert_eq!([message(Regression), message(WrongResult)], ["of all", "its own"]);
+        let clears = Standing::cleared_by_pool(TooNoisy, Outcome::pass(Passed, ""));
+        let [noisy, lost] = [TooNoisy, PodLost].map(|reason| Outcome::no_verdict(reason, ""));
+        assert!(fails.answers(&noisy) && clears.answers(&noisy) && !fails.answers(&lost) && !clears.answers(&lost));
+        assert_eq!([noisy, lost].map(|own| applied(&clears, own).reason), [Passed, PodLost]);
+    }
+
+    #[test]
+    fn warnings_are_distinct_and_few() {
+        let mut standing = Standing::default();
+        (0..80).for_each(|at| standing.warn((at / 2).to_string().into()));
+        assert_eq!((standing.warnings.len(), &*standing.warnings[1]), (MAX_FINDINGS, "1"));
+    }
+}

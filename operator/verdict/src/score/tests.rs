@@ -115,3 +115,21 @@ fn a_target_that_matches_nothing_gives_no_verdict_and_is_found_beforehand_if_it_
         assert_eq!(found.is_err_and(|cause| cause.contains(words)), beforehand, "{words}");
     }
 }
+
+#[test]
+fn a_score_at_its_limit_passes_and_a_part_with_no_weight_gates_no_speed() {
+    let card = judge(scoring(), |_| ()).scorecard.unwrap();
+    assert_eq!(missed(card.total, &card), None);
+    let weightless = judge(with("weights", json!({"slo": 0, "throughput": 0})), |_| ()).scorecard.unwrap();
+    assert!(gates_speed((card.total, &card)) && !gates_speed((card.total, &weightless)));
+}
+
+#[test]
+fn no_score_comes_of_single_samples_or_of_no_weight() {
+    let once = |report: &mut Value| {
+        (0..2).for_each(|gpu| report["results"][0]["series"][gpu]["points"][0]["samples"] = json!([600]))
+    };
+    expect(&judge(scoring(), once).outcome, NoVerdict, Reason::TargetUnmatched, "no measurement has two samples");
+    let no_weight = with("weights", json!({"correctness": 0, "stability": 0, "slo": 0, "throughput": 0}));
+    expect(&judge(no_weight, |_| ()).outcome, NoVerdict, Reason::TargetUnmatched, "no part has both");
+}

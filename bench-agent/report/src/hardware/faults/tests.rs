@@ -225,7 +225,8 @@ fn a_message_says_when_errors_arose_and_what_to_do() {
 
 #[test]
 fn an_idle_link_is_remarked_on_only_for_its_width() {
-    let idle = |width| Node::of("X", &[width], |state, width| state.link = Some(Link { generation: 1, width })).remarks();
+    let idle =
+        |width| Node::of("X", &[width], |state, width| state.link = Some(Link { generation: 1, width })).remarks();
     assert!(idle(8).contains("(x8 of Gen5 x16)") && idle(16).is_empty());
 }
 
@@ -260,6 +261,8 @@ fn an_xgmi_link_fails_its_card_only_by_going_down() {
     assert!([(6, 1), (5, 1), (6, 2), (7, 0)].iter().all(|(up, down)| ending_with(*up, *down).kinds().is_empty()));
 
     let uneven = with(&[(7, 0), (6, 1)]);
-    assert!(uneven.kinds().is_empty() && uneven.remarks().contains("has 1 of its xGMI links down, and a sibling has 0"));
+    assert!(
+        uneven.kinds().is_empty() && uneven.remarks().contains("has 1 of its xGMI links down, and a sibling has 0")
+    );
     assert!(!with(&[(0, 7), (0, 7)]).remarks().contains("links down"));
 }

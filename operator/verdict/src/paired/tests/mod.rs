@@ -3,6 +3,7 @@ mod evidence;
 mod pool;
 mod rules;
 mod steps;
+mod summaries;
 
 use assay_crds::outcome::Verdict::*;
 use assay_report::plan::Side::{self, *};

@@ -1,6 +1,12 @@
 //! A node over days: what comes and goes, breakdowns, new Nodes and cards, releases, and the bounds of its history.
 
-use assay_crds::node_verdict::History;
+mod machine;
+mod order;
+
+use assay_crds::{
+    node_verdict::{Failure, History},
+    outcome::CheckKind,
+};
 use k8s_openapi::jiff::Timestamp;
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -16,6 +22,8 @@ struct Life {
     health: Option<NodeHealth>,
     day: i64,
     uid: &'static str,
+    system_uuid: Option<&'static str>,
+    boot_id: Option<&'static str>,
     relatives: Vec<NodeHealth>,
 }
 
@@ -25,11 +33,11 @@ fn on(day: i64) -> Time {
 
 impl Life {
     fn new() -> Self {
-        Self { health: None, day: 0, uid: "u", relatives: Vec::new() }
+        Self { health: None, day: 0, uid: "u", system_uuid: None, boot_id: None, relatives: Vec::new() }
     }
 
     fn node(&self) -> Node<'static> {
-        Node { name: "n", uid: self.uid, ..Node::default() }
+        Node { name: "n", uid: self.uid, system_uuid: self.system_uuid, boot_id: self.boot_id }
     }
 
     /// The next day's run, which holds gemm to 500 TFLOP/s.
@@ -198,7 +206,7 @@ fn a_failure_comes_back_with_its_card_and_never_with_a_name_alone() {
     });
     assert_eq!((health.outcome.reason, health.failures[0].cards[0].index), (Reason::WrongResult, 0));
 
-    let mut renamed = Life { relatives: vec![mark_deleted(failed, &on(2))], day: 3, uid: "renamed", health: None };
+    let mut renamed = Life { relatives: vec![mark_deleted(failed, &on(2))], day: 3, uid: "renamed", ..Life::new() };
     assert_eq!(renamed.nightly(healthy).history.measurements.len(), 2);
     assert_eq!(renamed.events(), [EventKind::Failed, EventKind::NodeDeleted, EventKind::NodeRecreated]);
 }
