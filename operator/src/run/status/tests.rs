@@ -153,3 +153,25 @@ fn only_a_run_that_passes_publishes_its_calibration() {
     };
     assert_eq!([concluded("Pass", "Passed"), concluded("NoVerdict", "TooNoisy")].map(published), [true, false]);
 }
+
+#[test]
+fn a_pass_counts_the_nodes_that_are_still_failed_and_a_deleted_report_is_told_from_a_refused_one() {
+    let still_failed = |name| Unit {
+        verdict: Some(crate::testing::verdict(name, "WrongResult", json!({}))),
+        ..Unit::with(name, concluded("Pass", "Passed"))
+    };
+    let message = |last: Next| {
+        let mut run = run(json!({"nodes": {"minCoverage": 1}}));
+        run.status = Some(RunStatus { counts: Counts { total: 2, ..Counts::default() }, ..RunStatus::default() });
+        let observed = Observed { units: vec![still_failed("a"), still_failed("b")], strays: Vec::new() };
+        let next = vec![Next::Done, last];
+        let ending = Some(Ending::default());
+        let decision =
+            Decision { next, ending, work: Default::default(), claims: Default::default(), stop: None, wake: None };
+        running(&run, &observed, &decision, Some(&Default::default()), at(0)).message
+    };
+    assert_eq!(message(Next::Done), "2 of 2 nodes passed. Still failed: 2. a: why");
+    let unrecorded = |reason| message(Next::Unrecorded(Outcome::no_verdict(reason, "no.")));
+    assert_eq!(unrecorded(Reason::ReportMissing), "1 of the run's BenchmarkReports were deleted.");
+    assert_eq!(unrecorded(Reason::NotRecorded), "1 of 2 nodes have no stored result. b: no.");
+}

@@ -1,19 +1,43 @@
+mod ending;
+mod fabric;
+mod requests;
+
 use std::time::Duration;
 
-use assay_crds::benchmark_report::NodeRecord;
+use assay_crds::{benchmark_report::NodeRecord, benchmark_run::RunStatus, conditions::time};
 use assay_pods::{NodeView, launch::Refusal};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    cache::{AgentPod, FinishedStep, PodState},
+    cache::{AgentPod, Enrolment, FinishedStep, PodState},
     run::state::{Applied, Failure, RefusedPod, UnitState},
     testing::{at, concluded, node, report, run},
 };
 
 fn decided(spec: &Value, units: &[Unit], state: &State, second: i64) -> Decision {
-    let observed = Observed { units: units.to_vec(), strays: Vec::new() };
-    decide(&run(spec.clone()), &Settings::default(), &observed, state, &Arbiter::default(), at(second))
+    decided_in(spec, Observed { units: units.to_vec(), strays: Vec::new() }, state, &Arbiter::default(), second)
+}
+
+/// The run is trusted, and started at second 0.
+fn decided_in(spec: &Value, observed: Observed, state: &State, arbiter: &Arbiter, second: i64) -> Decision {
+    let mut run = run(spec.clone());
+    run.status = Some(RunStatus { started_at: Some(time(at(0))), ..RunStatus::default() });
+    let settings = Settings { trusted_namespaces: vec!["tenant".into()], ..Settings::default() };
+    decide(&run, &settings, &observed, state, arbiter, at(second))
+}
+
+fn state_of(name: &str, unit: UnitState) -> State {
+    State { units: [(name.to_owned(), unit)].into(), ..State::default() }
+}
+
+/// An older run waits for this node.
+fn wanted_by_another(node: &str) -> Arbiter {
+    let older =
+        Rank { is_untrusted: false, created_at: at(-1), namespace: "n".into(), name: "older".into(), uid: "o".into() };
+    let mut arbiter = Arbiter::default();
+    arbiter.set(&older, Claims { wanted: [node.to_owned()].into(), ..Claims::default() });
+    arbiter
 }
 
 fn in_short(next: &Next) -> String {
@@ -41,7 +65,7 @@ fn over_time_on<const N: usize>(
     moments: [(i64, Option<Arc<NodeView>>); N],
 ) -> [String; N] {
     let spec = json!({"gpus": {"expected": 8}, "timeouts": {"queue": "10m", "perNode": "10m"}});
-    let state = State { units: [("n".to_owned(), state)].into(), ..State::default() };
+    let state = state_of("n", state);
     moments.map(|(second, node)| {
         unit.members[0].node = node;
         let decision = decided(&spec, std::slice::from_ref(&unit), &state, second);
@@ -57,7 +81,11 @@ fn over_time<const N: usize>(unit: &Unit, state: UnitState, seconds: [i64; N]) -
 }
 
 fn with_pod(state: PodState) -> Unit {
-    let node = (!matches!(state, PodState::Unscheduled(_))).then(|| "n".to_owned());
+    with_pod_on("n", state)
+}
+
+fn with_pod_on(name: &str, state: PodState) -> Unit {
+    let node = (!matches!(state, PodState::Unscheduled(_))).then(|| name.to_owned());
     let pod = AgentPod {
         uid: "u".into(),
         node,
@@ -67,9 +95,17 @@ fn with_pod(state: PodState) -> Unit {
         ..AgentPod::default()
     };
     let attempt = json!({"pod": "p", "podUid": "u", "gpus": 8, "cores": 8, "startedAt": at(0)});
-    let mut unit = Unit::with("n", json!({"nodeUid": "n", "attempts": [attempt]}));
+    let mut unit = Unit::with(name, json!({"nodeUid": name, "attempts": [attempt]}));
     unit.members[0].pod = Some(Arc::new(pod));
     unit
+}
+
+/// Its agent runs, and has made its key.
+fn enrolled(name: &str) -> Unit {
+    changed(with_pod_on(name, PodState::Placed { since: at(0) }), |pod| {
+        pod.current_container = Some("step-1".into());
+        pod.enrolment = Some(Box::new(Enrolment { address: [10, 0, 0, 1].into(), key: name.to_owned() }));
+    })
 }
 
 fn changed(mut unit: Unit, change: impl FnOnce(&mut AgentPod)) -> Unit {
