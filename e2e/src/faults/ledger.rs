@@ -200,8 +200,10 @@ fn keeps_its_verdict(old: &BenchmarkRun, new: &BenchmarkRun) -> bool {
 fn keeps_its_past(old: &BenchmarkReport, new: &BenchmarkReport) -> bool {
     let old = &old.spec;
     let new = &new.spec;
-    let attempts_kept = old.attempts.iter().enumerate().all(|(index, was)| {
-        new.attempts.get(index).is_some_and(|is| is.pod_uid == was.pod_uid && (was.end.is_none() || is.end == was.end))
+    let attempts_kept = old.attempts.iter().enumerate().all(|(index, was)| match new.attempts.get(index) {
+        Some(is) => is.pod_uid == was.pod_uid && (was.end.is_none() || is.end == was.end),
+        // A pod that gives way to an older run before it has measured costs no attempt.
+        None => was.end.is_none() && new.waits.iter().any(|wait| wait.reason == Reason::Queued),
     });
     // A member of a fabric check has this one until all are judged together.
     let is_provisional = old.outcome.as_ref().is_none_or(|outcome| outcome.reason == Reason::NothingJudged);
