@@ -106,3 +106,15 @@ pub fn slow_peers<T: Copy>(settings: &Settings, mut peers: Vec<(T, Finite)>) -> 
     let fastest = peers.last().map(|(peer, _)| *peer);
     (slow, fastest)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn among_a_thousand_figures_four_make_a_class() {
+        let best =
+            |fast: usize| best_class([vec![Finite::from(100); fast], vec![Finite::from(10); 1000 - fast]].concat());
+        assert_eq!([3, 4].map(best), [Some(10.into()), Some(100.into())]);
+    }
+}

@@ -135,3 +135,10 @@ fn on_any_fabric_the_rounds_end_and_a_node_that_is_never_bad_is_never_blamed() {
         }
     }
 }
+
+#[test]
+fn a_short_wait_for_a_processor_does_not_excuse_a_slow_node() {
+    let mut survey = surveyed(nodes("     "), one_rail(|pair| pair.contains(&0), 60));
+    survey.entries[0].pairs.iter_mut().for_each(|test| test.waited_percent = 2);
+    assert_eq!(judged(&survey).findings.len(), 1);
+}

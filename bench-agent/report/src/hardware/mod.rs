@@ -104,3 +104,27 @@ impl Policy {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_throttling_is_accepted_only_if_it_is_allowed_and_counters_are_not_required() {
+        let accepts = |(allow_unknown_throttling, require_counters)| {
+            Policy { allow_unknown_throttling, require_counters, ..Policy::default() }.accepts_unknown_throttling()
+        };
+        assert_eq!(
+            [(true, false), (true, true), (false, false), (false, true)].map(accepts),
+            [true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn a_link_that_is_declared_in_part_is_completed_from_the_maximum() {
+        let max = Some(Link { generation: 5, width: 16 });
+        let narrow = Policy { link_width: Some(8), ..Policy::default() };
+        assert_eq!(narrow.declared_link(max), Some(Link { generation: 5, width: 8 }));
+        assert_eq!([narrow.declared_link(None), Policy::default().declared_link(max)], [None, None]);
+    }
+}

@@ -175,6 +175,7 @@ fn every_member_that_throttled_is_named_and_certain_heat_outweighs_unconfirmed()
     let outcome = |steps| judged(&merged(["a", "b", "c"], steps), "50 GB/s").message;
     assert!(outcome([false; 3].map(throttled)).contains("a: hot; b: hot; c: hot. Check the node's cooling"));
     assert!(outcome([true, false, true].map(throttled)).contains("believed: b: hot"));
+    assert!(outcome([member(|_| ()), throttled(true), member(|_| ())]).contains("b: hot"));
     assert!(outcome([true; 3].map(throttled)).contains("Heat is not shown to be the cause"));
 }
 

@@ -159,6 +159,10 @@ fn a_regression_is_remembered_as_the_limit_that_it_crossed() {
             .unwrap();
     let check = regression((&series, &series.keys[0])).unwrap();
     assert_eq!((check.min, check.max), (Some(600.into()), None));
+
+    let mut of_a_time = series.clone();
+    of_a_time.metric.better = assay_report::Better::Lower;
+    assert_eq!(regression((&of_a_time, &series.keys[0])).unwrap().max, Some(1000.into()));
 }
 
 #[test]
@@ -368,4 +372,21 @@ fn a_score_that_is_missed_beside_a_budget_must_be_reached_too() {
         (missed.scoring.is_some(), missed.benchmarks.len(), met.scoring.is_some(), met.benchmarks.len()),
         (true, 2, false, 1)
     );
+}
+
+#[test]
+fn a_score_that_fell_under_its_baseline_must_come_back() {
+    let scoring = json!({"weights": {"correctness": 0}, "throughput": {"benchmark": "gemm", "target": "675 TFLOP/s"}});
+    let criteria = criteria(json!({"scoring": scoring}));
+    let slow = |report: &mut Value| report["results"][0]["series"][1]["points"][0]["samples"] = json!([400]);
+    let [before, now] = [report(|_| ()), report(slow)].map(|report| Evidence {
+        scorecard: judge_node(&criteria, [&report]).scorecard,
+        steps: vec![step("i", report)],
+        ..Evidence::default()
+    });
+    let baseline = serde_json::from_value(json!({"run": "before", "tolerance": {"metric": "50%"}})).unwrap();
+    let judged = judge_against_baseline(&criteria, &baseline, 1, &now, Some(&before));
+    let failed = record(None, 1, &criteria, judged, &now.steps[0].report);
+    assert_eq!(after(Some(&failed), 2, 100, slow).outcome.reason, Reason::Regression);
+    assert_eq!(after(Some(&failed), 2, 100, |_| ()).outcome.verdict, Verdict::Pass);
 }

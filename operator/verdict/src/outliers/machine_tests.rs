@@ -66,6 +66,9 @@ fn gpus_of_no_named_model_are_peers_only_while_most_agree() {
     let fleet = |speeds: &[f64]| verdicts(&speeds.iter().map(|speed| unnamed([*speed; 4])).collect::<Vec<Report>>());
     assert_eq!(fleet(&[55.0, 55.0, 55.0, 6.0]), [Pass, Pass, Pass, Fail]);
     assert_eq!(fleet(&[55.0, 55.0, 13.0, 6.0]), [Pass; 4]);
+    assert_eq!(fleet(&[55.0, 55.0, 6.0]), [Pass, Pass, Fail]);
+    let named = [55.0, 55.0, 13.0, 6.0].map(|speed| copies("host_to_device_memcpy_ce", &[speed; 4]));
+    assert_eq!(verdicts(&named), [Pass, Pass, Fail, Fail]);
     assert_eq!(verdicts(&[unnamed([55.0; 4]), unnamed([13.0, 13.0, 13.0, 6.0])]), [Pass, Fail]);
 }
 

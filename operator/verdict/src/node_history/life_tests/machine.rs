@@ -155,3 +155,15 @@ fn a_slowdown_is_told_by_its_worst_gpu_with_only_the_changes_that_came_with_it()
     assert_eq!((&slowdown.since, slowdown.now, &slowdown.gpus[..]), (&on(3), 400.into(), &[0, 1][..]));
     assert_eq!(slowdown.changes, []);
 }
+
+#[test]
+fn a_card_that_arrives_alone_brings_its_count() {
+    let mut life = Life { uid: "other", day: 1, ..Life::new() };
+    life.nightly(|report| (0..2).for_each(|gpu| card(gpu, ["GPU-c", "GPU-d"][gpu])(report)));
+    life.relatives = vec![Life::new().nightly(wrong).clone()];
+    let health = life.nightly(|report| {
+        card(0, "GPU-c")(report);
+        wrong(report);
+    });
+    assert!(health.failures[0].held);
+}

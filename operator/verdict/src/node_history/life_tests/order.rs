@@ -104,3 +104,28 @@ fn each_failure_says_what_clears_it() {
     assert!(of(Reason::NetworkFlaky, false, None).ends_with("a routine run does not clear what comes and goes"));
     assert_eq!(Life::new().nightly(speed(1, 400.0)).outcome, slow.outcome);
 }
+
+#[test]
+fn a_release_does_not_bring_back_a_pass_from_before_the_trouble() {
+    for trouble in [crash, wrong] {
+        let mut life = Life { day: 5, ..Life::new() };
+        life.nightly(trouble);
+        life.day = 2;
+        life.nightly(healthy);
+        life.day = 9;
+        assert_eq!(life.release().outcome.reason, Reason::Released);
+    }
+}
+
+#[test]
+fn of_a_pass_and_a_breakdown_in_one_second_the_breakdown_counts() {
+    for [first, second] in [[crash, healthy], [healthy, crash]] {
+        let mut life = Life::new();
+        life.nightly(first);
+        let health = life.health.as_mut().unwrap();
+        let origins = health.latest.iter_mut().chain(health.lost_pass.iter_mut().map(|lost| &mut lost.origin));
+        origins.for_each(|origin| origin.run = "another".into());
+        life.day = 0;
+        assert_eq!(life.nightly(second).outcome.reason, Reason::DeviceError);
+    }
+}

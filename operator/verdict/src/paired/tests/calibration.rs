@@ -110,3 +110,30 @@ fn a_collective_that_the_calibration_lacks_gets_its_tightest_threshold() {
     calibration.thresholds.push(loose);
     expect(&gate(&calibration, &slower([0, 0, 0, 0, 0, 5, 5, 5])), Fail, Reason::Regression, "threshold 3%");
 }
+
+#[test]
+fn a_collective_is_held_to_its_own_threshold() {
+    let verdict = |(own, other): (u32, u32)| {
+        let mut calibration = quiet();
+        let mut another = calibration.thresholds[0].clone();
+        (another.variant, another.large_percent) = (Some("another".into()), Some(other.into()));
+        calibration.thresholds[0].large_percent = Some(own.into());
+        calibration.thresholds.push(another);
+        gate(&calibration, &slower([0, 0, 0, 0, 0, 5, 5, 5])).verdict
+    };
+    assert_eq!([(3, 6), (6, 3)].map(verdict), [Fail, Pass]);
+}
+
+#[test]
+fn a_calibration_of_nvbandwidth_under_the_agent_holds_only_on_its_own_gpus() {
+    let on = |model: &str| {
+        launches(
+            |_, _, _| 1.0,
+            |_, _, report| {
+                report["plan"]["benchmarks"][0]["command"]["format"] = json!("Nvbandwidth");
+                report["environment"]["gpus"][0]["model"] = json!(model);
+            },
+        )
+    };
+    expect(&gate(&control(&on("X")).1.unwrap(), &on("Y")), NoVerdict, Reason::NoCalibration, "not made on 2 x Y");
+}

@@ -123,3 +123,12 @@ fn a_single_key_in_doubt_says_how_many_repeats_would_decide_it() {
     let outcome = judge_with(only_the_largest, &node(0.0, 7.0)).outcome;
     expect(&outcome, NoVerdict, Reason::TooNoisy, "repeats would decide it");
 }
+
+#[test]
+fn a_node_that_misses_a_budget_has_no_objection_for_the_pool_to_clear() {
+    let objection = |min: &str| {
+        let criteria = criteria(json!({"budgets": [{"benchmark": "nccl", "metric": "busBandwidth", "min": min}]}));
+        judge_pairs(&criteria, &Compare::default(), None, 16, &node(7.0, 8.0)).paired.unwrap().objection
+    };
+    assert_eq!(["1 GB/s", "1000 GB/s"].map(objection), [Some(Reason::TooNoisy), None]);
+}

@@ -172,3 +172,12 @@ fn a_comparison_that_passes_does_not_lift_the_nodes_own_doubt() {
         Reason::BudgetRequired
     );
 }
+
+#[test]
+fn a_gauge_alone_passes_no_comparison() {
+    let only_a_gauge = |_, _, report: &mut Value| {
+        report["plan"]["benchmarks"] = json!([{"name": "nccl", "pipeline": {}}]);
+        report["results"][0]["series"][0]["metric"] = json!({"name": "queueDepth", "better": "Lower"});
+    };
+    assert_eq!(judge(&launches(|_, _, _| 1.0, only_a_gauge)).verdict, NoVerdict);
+}
