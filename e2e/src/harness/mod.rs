@@ -12,7 +12,7 @@ use k8s_openapi::NamespaceResourceScope;
 use kube::{Api, Client, Resource};
 use serde_json::json;
 
-use crate::{Cluster, Lifetime, Run, SPARE_NODES, binary, repository, wait};
+use crate::{Cluster, Lifetime, OPERATOR_NAMESPACE, Run, SPARE_NODES, binary, repository, wait};
 use lease::Lease;
 pub use lease::Needs;
 pub use node::Node;
@@ -113,9 +113,20 @@ impl Test {
         outcome.map_err(|error| anyhow!("{error:#}\n\nThe operator's log ends:\n{}", self.cluster.operator_log(40)))
     }
 
+    /// Deletes the NodeVerdicts of its nodes, which are outside its namespace.
+    pub fn forget_verdicts(&self) -> Result<()> {
+        let names: Vec<&str> = self.nodes.iter().map(|node| node.name).collect();
+        if !names.is_empty() {
+            let delete = ["delete", "nodeverdicts", "--ignore-not-found", "--namespace", OPERATOR_NAMESPACE];
+            self.cluster.kubectl(&[&delete[..], &names].concat())?;
+        }
+        Ok(())
+    }
+
     async fn clean_up(&self) -> Result<()> {
         let client = self.cluster.client().await?;
         let deleted = namespace::delete(&client, &self.namespace).await;
+        self.forget_verdicts()?;
         for node in &self.nodes {
             node.restore(&client).await?;
         }

@@ -137,7 +137,6 @@ async fn figures(test: &Test, monitoring: &Monitoring, series: &str, over: &str)
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_is_lost_no_mark_changes_no_alert_fires_and_no_budget_starts_again() -> Result<()> {
     let test = Test::start_trusted(Needs::WholeCluster).await?;
-    let _forgets = test.afterwards(&format!("delete nodeverdicts --all --namespace {OPERATOR_NAMESPACE}"));
     install_the_release(&test)?;
     let monitoring = Monitoring::start(test.cluster).await?;
     monitoring.simulate(&test.namespace, 4, 4)?;

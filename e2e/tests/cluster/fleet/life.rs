@@ -33,7 +33,6 @@ struct Life<'a> {
 #[tokio::test]
 async fn a_node_goes_through_its_whole_life() -> Result<()> {
     let test = Test::start_trusted(Needs::WholeCluster).await?;
-    let _forgets = Forgets(&test);
     let actions = json!({
         "enabled": true, "taint": true, "maxFailed": "50%", "condition": true,
         "taintKey": "example.com/failed", "removeTaints": [UNACCEPTED],
@@ -47,7 +46,7 @@ async fn a_node_goes_through_its_whole_life() -> Result<()> {
     life.is_looked_into_and_released().await?;
     life.breaks_down().await?;
     life.fails_beside_a_busy_node_and_is_made_again().await?;
-    drop(Forgets(&test));
+    test.forget_verdicts()?;
     life.condition("").await
 }
 

@@ -32,7 +32,6 @@ fn recorded(test: &Test) -> Result<String> {
 #[tokio::test]
 async fn nodes_are_marked_by_runs_that_record_verdicts_and_by_nothing_else() -> Result<()> {
     let test = Test::start_trusted(Needs::WholeCluster).await?;
-    let _forgets = Forgets(&test);
     test.cluster.install_chart(&json!({"nodeActions": {"enabled": true, "taint": true, "maxFailed": "50%"}}))?;
     gpu_pool(&test, "h100").await?;
     other_runs_record_no_verdict(&test).await?;
@@ -148,6 +147,6 @@ async fn a_fault_across_the_fleet_stops_at_the_cap(test: &Test) -> Result<()> {
     .await?;
 
     // Deleting the verdicts forgets everything.
-    drop(Forgets(test));
+    test.forget_verdicts()?;
     marks(test, [":", ":"]).await
 }

@@ -50,7 +50,6 @@ fn schedule(name: &str, mut spec: Value, run: Value) -> String {
 #[tokio::test]
 async fn a_busy_cluster_is_checked_every_night_without_a_red_result() -> Result<()> {
     let test = Test::start_trusted(Needs::BothNodes).await?;
-    let _forgets = Forgets(&test);
     gpu_pool(&test, "h100").await?;
     let (idle, busy) = (&test.nodes[0], &test.nodes[1]);
     occupy(&test, "training", busy.name)?;
@@ -81,7 +80,6 @@ async fn a_busy_cluster_is_checked_every_night_without_a_red_result() -> Result<
 #[tokio::test]
 async fn the_run_of_an_idle_node_gives_way_to_a_tenants_pod() -> Result<()> {
     let test = Test::start_trusted(Needs::OneNode).await?;
-    let _forgets = Forgets(&test);
     let node = &test.nodes[0];
     install_driver(node, "")?;
     node.set_gpus(2).await?;

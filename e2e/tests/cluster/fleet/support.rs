@@ -99,15 +99,3 @@ pub async fn shows(test: &Test, args: &[&str], expected: &str) -> Result<()> {
     })
     .await
 }
-
-/// Deletes the recorded verdicts when it is dropped, since they are outside the test's namespace.
-pub struct Forgets<'a>(pub &'a Test);
-
-impl Drop for Forgets<'_> {
-    fn drop(&mut self) {
-        let names: Vec<&str> = self.0.nodes.iter().map(|node| node.name).collect();
-        let args = ["delete", "nodeverdicts", "--ignore-not-found", "--namespace", assay_e2e::OPERATOR_NAMESPACE];
-        let deleted = self.0.cluster.kubectl(&[&args[..], &names].concat());
-        assert!(deleted.is_ok() || std::thread::panicking(), "{deleted:?}");
-    }
-}

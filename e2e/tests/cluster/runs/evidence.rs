@@ -10,7 +10,7 @@ use kube::{Api, ResourceExt};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::fleet::support::{Forgets, rate_benchmark, rate_image};
+use crate::fleet::support::{rate_benchmark, rate_image};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_pod_that_a_webhook_moves_to_another_node_gives_no_verdict() -> Result<()> {
@@ -44,7 +44,6 @@ async fn a_pod_whose_failing_step_a_webhook_drops_gives_no_verdict() -> Result<(
 #[tokio::test]
 async fn a_node_that_takes_anothers_name_does_not_take_its_pass() -> Result<()> {
     let test = Test::start_trusted(Needs::WholeCluster).await?;
-    let _forgets = Forgets(&test);
     let node = &test.nodes[0];
     stand_in::install(&node.driver_folder.join("lib64"), "")?;
     node.set_gpus(2).await?;

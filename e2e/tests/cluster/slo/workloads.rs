@@ -8,7 +8,6 @@ use assay_e2e::{Monitoring, Needs, OPERATOR_NAMESPACE, Run, Test};
 use serde_json::json;
 
 use super::{alerts, dashboards::every_query_returns_data, manifest, status};
-use crate::fleet::support::Forgets;
 
 const WAITS: &str = "gpuassay_queue_waits_total";
 const JOBS: &str = "gpuassay_jobs_finished_total";
@@ -126,7 +125,6 @@ async fn a_nodes_verdict_reaches_its_tenants_objective_the_platforms_alert_and_t
     run_to_end(test, "finished", short(test, json!({}))).await?;
 
     node.set_gpus(1).await?;
-    let _forgets = Forgets(test);
     record_verdict(test, node.name, "Pass", "Passed")?;
     let passed = format!(r#"gpuassay_node_verdict{{node="{}", verdict="Pass"}}"#, node.name);
     let seen = async || tenant.monitoring.prometheus.query(&passed).await?.pop().context("no such series");

@@ -79,7 +79,6 @@ async fn a_node_that_tc_slows_is_named_and_tainted_alone_until_the_limit_is_lift
     assert_ends(&mended, Verdict::Pass, Reason::PassedOnFallback, "4 of 4 nodes passed");
     assert_eq!(mended.fabric.unwrap().rounds, 3);
     taints(&test, "[][][][]").await?;
-    test.cluster.kubectl(&["delete", "nodeverdicts", "-A", "--all"])?;
     no_pod_is_left(&test).await
 }
 

@@ -66,7 +66,6 @@ async fn the_gate_passes_an_equal_build_fails_a_slower_one_and_gives_no_verdict_
 #[tokio::test]
 async fn every_node_of_a_mixed_fleet_is_accounted_for() -> Result<()> {
     let test = Test::start_trusted(Needs::FourNodes).await?;
-    let _forgets = test.afterwards("delete nodeverdicts --all --all-namespaces");
     for node in &test.nodes[..2] {
         stand_in::install(&node.driver_folder.join("lib64"), &format!("machine={}", &node.name[5..]))?;
         node.set_gpus(2).await?;

@@ -132,7 +132,6 @@ async fn a_kubelet_that_restarts_takes_the_slices_along_and_fails_nothing() -> R
 #[tokio::test]
 async fn one_bad_gpu_is_taken_out_while_its_siblings_take_work_and_returns_when_it_passes() -> Result<()> {
     let test = Test::start_trusted(Needs::FourNodes).await?;
-    let _forgets = test.afterwards(&format!("delete nodeverdicts --all --namespace {OPERATOR_NAMESPACE}"));
     let [driver, _] = &Driver::on_spare_nodes(&test)?;
     let mut doctor = Doctor::new(&test);
     let may = |request: &str| {
