@@ -82,6 +82,7 @@ bench-slo:
 	$(BUILD) --bin slo-cost
 	@"$(BIN)/slo-cost"
 
+# One test of the fabric keeps every core busy, which would void the others' figures.
 soak: tools
 	@e2e/install-dynamo.sh
 	@e2e/install-platforms.sh
@@ -91,7 +92,8 @@ soak: tools
 	@KEEP=usr/include/amd_smi e2e/unpack-debian.sh amd-smi sid libamd-smi-dev
 	ASSAY_AMDSMI_HEADER="$(CACHE)/amd-smi/amdsmi.h" cargo test --workspace --test stand_in amd::readings
 	cargo test --workspace --test soak arm::
-	cargo test --workspace --no-fail-fast --test cluster --test soak -- fabric:: faults:: groups:: guides:: platforms:: real:: upgrade:: $(TEST_FLAGS)
+	cargo test --workspace --no-fail-fast --test soak -- fabric:: --test-threads=1
+	cargo test --workspace --no-fail-fast --test cluster --test soak -- faults:: groups:: guides:: platforms:: real:: upgrade:: $(TEST_FLAGS)
 	ASSAY_OLDEST_KUBERNETES=1 cargo test --workspace --no-fail-fast --test cluster -- $(ON_OLDEST_KUBERNETES) $(TEST_FLAGS)
 
 # The seed is printed with the command.

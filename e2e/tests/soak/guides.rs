@@ -312,9 +312,10 @@ async fn gitops() -> Result<()> {
     for (revision, changes, code) in [(1, "", 0), (2, "gpu2.width=4", 1)] {
         install(&reader.test.nodes[0], changes)?;
         reader.run(code, "helm upgrade --install gate ./gate --wait --timeout=10m")?;
-        let run = format!("benchmarkrun/gate-{revision}");
-        reader.run(0, &format!("{} {run}", reader.inline("kubectl wait")?))?;
-        reader.run(code, &format!("kubectl wait {} {run}", reader.inline("--for=condition=Ready")?))?;
+        let waits = reader.blocks("sh")[0].replace("benchmarkrun/gate", &format!("benchmarkrun/gate-{revision}"));
+        let (until_finished, is_ready) = waits.split_once('\n').context("no second command")?;
+        reader.run(0, until_finished)?;
+        reader.run(code, is_ready)?;
     }
     reader.run(0, "helm uninstall gate").map(drop)
 }
