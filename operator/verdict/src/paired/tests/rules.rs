@@ -177,7 +177,9 @@ fn a_comparison_that_passes_does_not_lift_the_nodes_own_doubt() {
 fn a_gauge_alone_passes_no_comparison() {
     let only_a_gauge = |_, _, report: &mut Value| {
         report["plan"]["benchmarks"] = json!([{"name": "nccl", "pipeline": {}}]);
-        report["results"][0]["series"][0]["metric"] = json!({"name": "queueDepth", "better": "Lower"});
+        let metric = json!({"name": "queueDepth", "better": "Lower"});
+        report["results"][0]["series"] =
+            json!([0, 1].map(|gpu| json!({"metric": metric, "gpu": gpu, "points": [{"samples": [9]}]})));
     };
-    assert_eq!(judge(&launches(|_, _, _| 1.0, only_a_gauge)).verdict, NoVerdict);
+    expect(&judge(&launches(|_, _, _| 1.0, only_a_gauge)), NoVerdict, Reason::NothingCompared, "");
 }
