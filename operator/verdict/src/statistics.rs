@@ -160,4 +160,12 @@ mod tests {
             assert_eq!((Estimate::trimmed_freedom(count), reaches.of(df)), (df, reach(df)));
         }
     }
+
+    #[test]
+    fn no_change_counts_as_more_than_a_thousandfold() {
+        assert_eq!(
+            [(1.0, 999.0), (1.0, 1e9), (0.0, 1.0)].map(|(from, to)| log_ratio(from, to).exp().round()),
+            [999.0, 1e3, 1e3]
+        );
+    }
 }
