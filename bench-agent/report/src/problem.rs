@@ -16,6 +16,7 @@ pub struct Problem {
 }
 
 /// The kinds of problem.
+// Part of the report format, and so not the API's `Reason`, which also holds what no agent may claim, such as a Pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Cause {
     NoDevice,

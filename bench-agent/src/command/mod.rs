@@ -100,7 +100,7 @@ fn measure(
     let is_code_the_result = command.format == Format::ExitCode && command.launcher.is_none();
     let mut measured = match finished.end {
         _ if invocation.is_unread => Measured::default(),
-        _ if command.format != Format::ExitCode => readers::read(command, &secrets.hide_long(&stdout)),
+        _ if command.format != Format::ExitCode => command.read(&secrets.hide_long(&stdout)),
         End::Exited(code) if code == 0 || is_code_the_result => {
             let printed = if stderr.trim().is_empty() { &stdout } else { &stderr };
             let last_words = launcher::last_words(None, &secrets.hide(printed));

@@ -29,6 +29,7 @@ pub struct Machine {
 }
 
 /// One GPU.
+// The part of a report's `Gpu` that a NodeVerdict stores.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Card {

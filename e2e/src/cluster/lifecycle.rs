@@ -10,8 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
 
-use super::{Cluster, cgroups};
-use crate::inside::READY;
+use super::{Cluster, READY, cgroups};
 use crate::tool;
 
 pub(super) const FOLDER_PREFIX: &str = "gpu-assay-cluster-";

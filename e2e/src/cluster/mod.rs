@@ -12,7 +12,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 
@@ -29,6 +29,8 @@ pub const SPARE_NODES: [&str; 2] = ["node-3", "node-4"];
 /// The address of all nodes in the cluster's private network. Pods reach host programs there.
 pub const NODE_IP: &str = "10.200.0.1";
 pub(crate) const API_PORT: u16 = 6443;
+/// Starts the line, on standard output, that names the state folder once the cluster is ready.
+pub(crate) const READY: &str = "ready: ";
 
 /// A cluster is known by its state folder, which holds its credentials, configuration and logs.
 #[derive(Clone, Debug)]
@@ -112,4 +114,11 @@ impl Cluster {
         }
         Ok(digest)
     }
+}
+
+pub(crate) fn check_takes_pods(node: &str, kubectl: impl Fn(&[&str]) -> Result<String>) -> Result<()> {
+    let template = r#"jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
+    let state = kubectl(&["get", "node", node, "-o", template])?;
+    ensure!(state == "True", "readiness and taints: {state}");
+    Ok(())
 }

@@ -4,8 +4,8 @@ use std::fs;
 
 use anyhow::Result;
 
-use super::{Cluster, NODES, SPARE_NODES, outage::outage_file};
-use crate::{AGENT_IMAGE, BUSYBOX_IMAGE, Run, inside::check_takes_pods, wait::poll};
+use super::{Cluster, NODES, SPARE_NODES, check_takes_pods, outage::outage_file};
+use crate::{AGENT_IMAGE, BUSYBOX_IMAGE, Run, wait::poll};
 
 impl Cluster {
     /// Starts the spare nodes, with the agent's image, and waits until they take pods.

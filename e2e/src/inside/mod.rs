@@ -11,12 +11,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::SigSet;
 
-use crate::Cluster;
-pub(crate) use nodes::check_takes_pods;
+use crate::cluster::{Cluster, READY};
 use services::Services;
-
-/// Starts the line, on standard output, that names the state folder once the cluster is ready.
-pub(crate) const READY: &str = "ready: ";
 
 /// Runs the cluster whose state is in `folder`, and whose API the keeper offers at `host_port`.
 pub fn init(folder: &Path, host_port: u16) -> Result<()> {

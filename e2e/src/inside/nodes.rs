@@ -4,12 +4,12 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::credentials::INNER_KUBECONFIG;
 use super::services::{Services, kubectl};
-use crate::cluster::outage::outage_file;
+use crate::cluster::{check_takes_pods, outage::outage_file};
 use crate::{BUSYBOX_IMAGE, Cluster, Image, NODE_IP, NODES, Run, SPARE_NODES, is_oldest_kubernetes, launchers, tool};
 
 const DEVICE_PLUGIN_SOCKET: &str = "/var/lib/kubelet/device-plugins/kubelet.sock";
@@ -54,13 +54,6 @@ pub(super) fn start_kubelets(cluster: &Cluster, services: &mut Services) -> Resu
 
 fn numbered() -> impl Iterator<Item = (u16, &'static str)> {
     (1..).zip(NODES.into_iter().chain(SPARE_NODES))
-}
-
-pub(crate) fn check_takes_pods(node: &str, kubectl: impl Fn(&[&str]) -> Result<String>) -> Result<()> {
-    let template = r#"jsonpath={.status.conditions[?(@.type=="Ready")].status}{.spec.taints}"#;
-    let state = kubectl(&["get", "node", node, "-o", template])?;
-    ensure!(state == "True", "readiness and taints: {state}");
-    Ok(())
 }
 
 fn pod_network(number: u16) -> Value {

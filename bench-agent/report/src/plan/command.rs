@@ -4,7 +4,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Launcher, Sensitivity};
-use crate::{Metric, readers::Traits, schema};
+use crate::{
+    Measured, Metric,
+    readers::{self, Invocation, Traits},
+    schema,
+};
 
 /// A program in an image of your own, and how to read what it prints.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,7 +107,16 @@ pub enum MountSource {
 impl Command {
     /// The metrics that its format can give, the headline one first.
     pub fn metrics(&self) -> Vec<Metric> {
-        (self.format.tool().metrics)(self)
+        (self.format.tool().metrics)(&self.invocation())
+    }
+
+    /// Reads what it printed, once [`decode_text`](crate::decode_text) has made text of that.
+    pub fn read(&self, text: &str) -> Measured {
+        readers::read(self.format, &self.invocation(), text)
+    }
+
+    fn invocation(&self) -> Invocation<'_> {
+        Invocation { args: &self.args, metrics: &self.metrics, sensitivity: self.sensitivity }
     }
 
     pub fn traits(&self) -> &'static Traits {

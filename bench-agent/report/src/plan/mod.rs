@@ -7,7 +7,6 @@ mod command;
 mod group;
 mod launch;
 mod parameters;
-mod sensitivity;
 mod suite;
 
 pub use benchmark::{Benchmark, Kind};
@@ -17,12 +16,11 @@ pub use group::{Fabric, Group, Launcher, Network, SOCKET};
 pub use launch::{Launch, Side};
 pub use parameters::{Gemm, GemmType, MemoryTest, Numa, Pipeline, Transfer};
 use schemars::JsonSchema;
-pub use sensitivity::Sensitivity;
 use serde::{Deserialize, Serialize};
 pub use suite::Suite;
 
-pub use crate::readers::Format;
 use crate::{Duration, Sharing, Vendor, hardware};
+pub use crate::{readers::Format, sensitivity::Sensitivity};
 
 /// The work of one execution of the agent, on one node.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

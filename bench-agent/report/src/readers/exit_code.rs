@@ -1,7 +1,7 @@
 //! A program that only passes or fails. The agent sees its exit code, and a saved file ends in `EXIT_CODE=N`.
 
-use super::{Findings, Tool, Traits, failed, unreadable};
-use crate::{Cause, Measured, Problem, hardware::FaultKind, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, failed, unreadable};
+use crate::{Cause, Measured, Problem, hardware::FaultKind};
 
 pub const TOOL: Tool = Tool {
     name: "exit-code",
@@ -21,7 +21,7 @@ pub fn exited(code: i32, last_words: &str) -> Measured {
     findings.finish(problem)
 }
 
-fn read(text: &str, _: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, _: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     let mut end = Ok(());
     let mut previous = "";
     let mut unfinished = None;

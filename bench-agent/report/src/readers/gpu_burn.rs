@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{Findings, Tool, Traits, failed, has_any, unreadable};
-use crate::{Better, Cause, Dimensions, Metric, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, failed, has_any, unreadable};
+use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "gpu-burn",
@@ -70,7 +70,7 @@ struct Gpu {
     died_at: Option<usize>,
 }
 
-fn read(text: &str, _: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, _: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     let mut burn = Burn::default();
     let mut end = Ok(());
     for (content, line) in text.lines().zip(1..) {

@@ -9,13 +9,13 @@ use serde::{
 };
 use serde_json::Value;
 
-use super::{Findings, Tool, Traits, documents, unreadable};
-use crate::{Dimensions, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, documents, unreadable};
+use crate::{Dimensions, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "JSON",
     detect: |text| text.contains("\"metrics\""),
-    metrics: |command| command.metrics.clone(),
+    metrics: |invocation| invocation.metrics.to_vec(),
     read,
     traits: Traits::NONE,
 };
@@ -32,11 +32,11 @@ struct Printed {
 #[derive(Default)]
 struct Values(BTreeMap<String, Value>);
 
-fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, invocation: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     documents::each_with("metrics", text, |document| {
         let Printed { metrics: Some(Values(values)), gpu } = document.parse()? else { return Ok(()) };
         let gpu = gpu.as_u64().and_then(|index| index.try_into().ok());
-        command.metrics.iter().try_for_each(|metric| {
+        invocation.metrics.iter().try_for_each(|metric| {
             let refuse = |cause: String| unreadable(document.line, format!("the metric {} {cause}", metric.name));
             let value = values.get(&*metric.name).ok_or_else(|| refuse("is missing".to_owned()))?;
             let number = value.as_f64().ok_or_else(|| refuse(format!("is {value}, and must be a number")))?;

@@ -30,9 +30,10 @@ pub use exit_code::exited;
 use findings::{Findings, failed, unreadable};
 pub use formats::Format;
 pub use nccl::{nccl_hosts, nccl_transport};
+pub(crate) use tool::Invocation;
 pub use tool::{Tool, Traits};
 
-use crate::{Cause, Measured, Problem, plan::Command};
+use crate::{Cause, Measured, Problem};
 
 /// The most output that is read of one program or file.
 pub const MAX_OUTPUT_BYTES: usize = 32 << 20;
@@ -47,8 +48,7 @@ fn has_any(text: &str, signs: &[&str]) -> bool {
     signs.iter().any(|sign| text.contains(sign))
 }
 
-/// Reads what `command` printed, once [`decode_text`](crate::decode_text) has made text of it.
-pub fn read(command: &Command, text: &str) -> Measured {
+pub(crate) fn read(format: Format, invocation: &Invocation, text: &str) -> Measured {
     if text.len() > MAX_OUTPUT_BYTES {
         return too_large().into();
     }
@@ -57,9 +57,9 @@ pub fn read(command: &Command, text: &str) -> Measured {
     }
     let text = &tags::remove(text);
     let mut findings = Findings::default();
-    let end = (command.format.tool().read)(text, command, &mut findings);
-    let empty = || unreadable(text.lines().count(), format!("the output ends with no {:?} result", command.format));
-    let has_result = findings.has_numbers() || (command.traits().gives_verdict && findings.has_verdict());
+    let end = (format.tool().read)(text, invocation, &mut findings);
+    let empty = || unreadable(text.lines().count(), format!("the output ends with no {format:?} result"));
+    let has_result = findings.has_numbers() || (format.tool().traits.gives_verdict && findings.has_verdict());
     let problem = end.err().or_else(|| (!has_result).then(empty));
     findings.finish(problem)
 }

@@ -1,7 +1,15 @@
 //! What a format's reader declares.
 
 use super::Findings;
-use crate::{Metric, Problem, plan::Command};
+use crate::{Metric, Problem, sensitivity::Sensitivity};
+
+/// What a reader is told of the program that printed a text.
+pub struct Invocation<'a> {
+    pub args: &'a [String],
+    /// Those that the user listed, for the Json format.
+    pub metrics: &'a [Metric],
+    pub sensitivity: Sensitivity,
+}
 
 pub struct Tool {
     /// What a saved file's benchmark is called where no manifest names it.
@@ -9,9 +17,9 @@ pub struct Tool {
     /// Whether a text appears to be its output.
     pub(super) detect: fn(&str) -> bool,
     /// The metrics that it can give, the headline one first.
-    pub(crate) metrics: fn(&Command) -> Vec<Metric>,
+    pub(crate) metrics: fn(&Invocation) -> Vec<Metric>,
     /// Gives the first reason not to believe the output, and leaves all that it found in the findings.
-    pub(super) read: fn(&str, &Command, &mut Findings) -> Result<(), Problem>,
+    pub(super) read: fn(&str, &Invocation, &mut Findings) -> Result<(), Problem>,
     pub traits: Traits,
 }
 

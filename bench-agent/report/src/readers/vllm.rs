@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Findings, Tool, Traits, documents, failed, has_any, unreadable};
-use crate::{Better, Cause, Dimensions, Metric, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, documents, failed, has_any, unreadable};
+use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "vllm",
@@ -66,7 +66,7 @@ struct Run {
     values: BTreeMap<String, Value>,
 }
 
-fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, invocation: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     let figures = figures();
     let mut saved = Vec::new();
     let of_json = documents::each_with_any(&KEYS, text, |document| {
@@ -74,15 +74,15 @@ fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<(), Pr
         Ok(())
     });
     let mut printed = Vec::new();
-    let of_tables = tables(text, command, &figures, &mut printed);
+    let of_tables = tables(text, invocation, &figures, &mut printed);
     // A script may print the saved result after the table of the same run.
     let runs = if saved.len() >= printed.len() { saved } else { printed };
     runs.iter().fold(of_json.and(of_tables), |end, run| end.and(run.record(&figures, findings)))
 }
 
-fn tables(text: &str, command: &Command, figures: &[Figure], runs: &mut Vec<Run>) -> Result<(), Problem> {
+fn tables(text: &str, invocation: &Invocation, figures: &[Figure], runs: &mut Vec<Run>) -> Result<(), Problem> {
     let prompts_in = |text: &str| PROMPTS.captures(text)?[1].parse::<u64>().ok();
-    let mut prompts = prompts_in(&command.args.join(" "));
+    let mut prompts = prompts_in(&invocation.args.join(" "));
     let labels = SETTINGS.into_iter().chain(figures.iter().map(|figure| (&*figure.key, &*figure.label)));
     let labels: Vec<(&str, &str)> = labels.collect();
     let cut =

@@ -137,7 +137,7 @@ impl Rules {
             format!("no line has a known form: a bench-agent report, nvidia-smi -q -x, {}", tools.join(", "))
         })?;
         let (name, command) = self.command(format)?;
-        let measured = readers::read(&command, text);
+        let measured = command.read(text);
         Ok(assay_verdict::saved_output(Benchmark { name, timeout: None, kind: Kind::Command(command) }, measured))
     }
 

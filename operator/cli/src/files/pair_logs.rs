@@ -65,7 +65,7 @@ pub struct PairLogs {
 impl PairLogs {
     pub fn add(&mut self, path: &Path, name: &str, text: &str) {
         let command = json!({"image": "", "args": [], "format": Format::NcclTests});
-        let measured = serde_json::from_value(command).map(|it: Command| readers::read(&it, text)).unwrap_or_default();
+        let measured = serde_json::from_value(command).map(|it: Command| it.read(text)).unwrap_or_default();
         let named: Vec<String> = readers::nccl_hosts(text).into_iter().map(str::to_owned).collect();
         let wrong = measured.answers.iter().find(|answer| !answer.is_right());
         let wrong = wrong.map(|answer| format!("wrong values: {}", answer.finding()));

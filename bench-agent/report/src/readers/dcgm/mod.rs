@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use errors::Meaning;
 use shape::{Diagnostic, Output, Status, Test, TestResult};
 
-use super::{Findings, Tool, Traits, documents, failed, has_any, unreadable};
-use crate::{Cause, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, documents, failed, has_any, unreadable};
+use crate::{Cause, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "dcgmi",
@@ -26,7 +26,7 @@ const TABLE: &str = "| Diagnostic  ";
 /// The category of the checks of software and settings.
 const DEPLOYMENT: &str = "Deployment";
 
-fn read(text: &str, _: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, _: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     if let Some(at) = text.lines().position(|line| line.contains(TABLE)).filter(|_| !has_any(text, &KEYS[..3])) {
         return Err(unreadable(
             at + 1,

@@ -16,11 +16,8 @@ use std::{collections::BTreeSet, sync::LazyLock};
 pub use log::transport as nccl_transport;
 use regex::Regex;
 
-use super::{Findings, Tool, Traits, has_any};
-use crate::{
-    Cause, Metric, Problem,
-    plan::{Command, Sensitivity},
-};
+use super::{Findings, Invocation, Tool, Traits, has_any};
+use crate::{Cause, Metric, Problem, sensitivity::Sensitivity};
 
 pub const TOOL: Tool = Tool {
     name: "nccl-tests",
@@ -50,22 +47,22 @@ const COLLECTIVES: [&str; 12] = [
 const ONE_RANK: &str = "the job had one rank, which has no bus bandwidth, so no link was measured. Launch it on two GPUs \
     or more: with -g, or with mpirun and a program built with MPI=1.";
 
-fn read(text: &str, command: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, invocation: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     let end = if text.lines().any(row::is_header) {
-        text::read(text, only_program(&command.args), findings)
+        text::read(text, only_program(invocation.args), findings)
     } else if text.lines().any(csv::is_header) {
         csv::read(text, findings)
     } else if text.contains("\"busBw\"") {
         rccl::read_json(text, findings)
     } else if text.contains("\"nccl_version\"") || text.contains("\"bus_bw\"") {
-        json::read(text, only_program(&command.args), findings)
+        json::read(text, only_program(invocation.args), findings)
     } else {
         text::read(text, None, findings)
     };
     match end {
         Err(failure) if failure.cause == Cause::CommandFailed => Err(failure),
         // Under mpirun, a program built without MPI runs once for each process, and their tables mingle. This is the cause.
-        _ if findings.execution.ranks == Some(1) && command.sensitivity == Sensitivity::Speed => {
+        _ if findings.execution.ranks == Some(1) && invocation.sensitivity == Sensitivity::Speed => {
             Err(Problem::new(Cause::NotMeasured, ONE_RANK))
         }
         end => end,

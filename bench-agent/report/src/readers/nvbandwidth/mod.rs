@@ -5,8 +5,8 @@ mod json;
 mod matrix;
 mod text;
 
-use super::{Findings, Tool, Traits, has_any, unreadable};
-use crate::{Better, Cause, Dimensions, Metric, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, has_any, unreadable};
+use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "nvbandwidth",
@@ -37,7 +37,7 @@ struct Waived {
     reason: Option<String>,
 }
 
-fn read(text: &str, _: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, _: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     devices::record(text, findings);
     let mut waived = Waived::default();
     let read = if text.contains("\"nvbandwidth\"") { json::read } else { text::read };

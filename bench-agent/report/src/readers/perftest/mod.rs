@@ -5,8 +5,8 @@ mod text;
 
 use std::collections::BTreeSet;
 
-use super::{Findings, Tool, Traits, has_any, unreadable};
-use crate::{Better, Cause, Dimensions, Metric, Problem, plan::Command};
+use super::{Findings, Invocation, Tool, Traits, has_any, unreadable};
+use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
     name: "perftest",
@@ -41,7 +41,7 @@ struct Row {
     values: [Option<f64>; 5],
 }
 
-fn read(text: &str, _: &Command, findings: &mut Findings) -> Result<(), Problem> {
+fn read(text: &str, _: &Invocation, findings: &mut Findings) -> Result<(), Problem> {
     let mut rows = Vec::new();
     let is_json = text.contains("test_info") && !text.contains("#iterations");
     let end = if is_json { json::read(text, &mut rows) } else { text::read(text, &mut rows) };

@@ -74,7 +74,7 @@ fn one_rank_measures_no_link_in_any_form() {
             "{text}{found}"
         );
     }
-    assert_eq!(read(&Command { sensitivity: Sensitivity::Correctness, ..command(NcclTests) }, &reduced).problem, None);
+    assert_eq!(Command { sensitivity: Sensitivity::Correctness, ..command(NcclTests) }.read(&reduced).problem, None);
 }
 
 #[test]

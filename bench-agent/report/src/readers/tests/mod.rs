@@ -18,7 +18,7 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::*;
-use crate::{Answer, Execution, Series, decode_text};
+use crate::{Answer, Execution, Series, decode_text, plan::Command};
 
 /// The fuzzer's seeds are fixtures too.
 macro_rules! seed {
@@ -53,7 +53,7 @@ fn command(format: Format) -> Command {
 }
 
 fn read_as(format: Format, text: &str) -> Measured {
-    read(&command(format), text)
+    command(format).read(text)
 }
 
 /// Each point as `dimensions size = samples`, of output that must be whole.

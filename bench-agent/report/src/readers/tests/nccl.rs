@@ -90,7 +90,7 @@ fn an_old_table_takes_its_name_from_the_command_line() {
     let unnamed = TABLE.replace("# Collective test starting: all_reduce_perf\n", "");
     assert_eq!(points(NcclTests, &format!("$ ./all_reduce_perf -g 4\n{unnamed}")), points(NcclTests, TABLE));
     let command = Command { args: vec!["/opt/all_reduce_perf".into()], ..command(NcclTests) };
-    assert_eq!(read(&command, &unnamed).series, read_as(NcclTests, TABLE).series);
+    assert_eq!(command.read(&unnamed).series, read_as(NcclTests, TABLE).series);
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn launch(redop: &str, bus: &str, megabytes: u64) -> String {
 /// Each sweep's variant and sizes, in megabytes.
 fn sweeps(args: &[&str], launches: &[String]) -> Vec<String> {
     let command = Command { args: args.iter().map(ToString::to_string).collect(), ..command(NcclTests) };
-    let measured = read(&command, &launches.concat());
+    let measured = command.read(&launches.concat());
     assert_eq!(measured.problem, None);
     let describe = |series: &Series| {
         let sizes: Vec<u64> = series.points.iter().map(|point| point.size.unwrap() / 1_000_000).collect();

@@ -29,7 +29,7 @@ fn a_table_that_does_not_count_failures_needs_the_number_of_prompts() {
     assert_eq!(cause(VllmBench, &old, "does not say how many requests failed"), Cause::NotMeasured);
     assert_eq!(read_as(VllmBench, &format!("Namespace(num_prompts=100)\n{old}")).problem, None);
     let args = ["vllm", "bench", "serve", "--num-prompts", "120"].map(String::from).into();
-    let problem = read(&Command { args, ..command(VllmBench) }, &old).problem.unwrap();
+    let problem = Command { args, ..command(VllmBench) }.read(&old).problem.unwrap();
     assert!(problem.message.contains("20 of 120 requests failed"), "{problem}");
 }
 
