@@ -87,6 +87,12 @@ pub fn has_stuck_descendant() -> bool {
     false
 }
 
+/// What matches a glob pattern within a folder, whose own name is no pattern.
+pub fn below(folder: &Path, pattern: &str) -> Vec<std::path::PathBuf> {
+    let pattern = format!("{}/{pattern}", glob::Pattern::escape(&folder.to_string_lossy()));
+    glob::glob(&pattern).into_iter().flatten().flatten().collect()
+}
+
 pub fn read(path: &Path) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }

@@ -55,7 +55,7 @@ pub struct Work {
     /// How long ago the report started.
     pub elapsed: Duration,
     /// In a group: this node's place, and all the members.
-    pub company: Option<(usize, Vec<Member>)>,
+    pub membership: Option<(usize, Vec<Member>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -49,7 +49,7 @@ pub use quantity::Quantity;
 pub use report::{Backend, BenchmarkResult, FORMAT_VERSION, GroupMember, Report};
 pub use series::{Better, Dimensions, Metric, Point, Series, size_name};
 pub use summary::{Statistic, Summary, quantile};
-pub use text::{Label, Text};
+pub use text::{Label, Text, first_few};
 pub use vendor::Vendor;
 
 #[cfg(test)]

@@ -1,8 +1,7 @@
 //! A relative limit.
 
-use std::{borrow::Cow, fmt, str::FromStr};
+use std::{fmt, str::FromStr};
 
-use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::{Finite, schema};
@@ -30,14 +29,6 @@ impl Percent {
     }
 }
 
-impl TryFrom<String> for Percent {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        text.parse()
-    }
-}
-
 impl FromStr for Percent {
     type Err = String;
 
@@ -48,31 +39,13 @@ impl FromStr for Percent {
     }
 }
 
-impl From<Percent> for String {
-    fn from(percent: Percent) -> String {
-        percent.to_string()
-    }
-}
-
 impl fmt::Display for Percent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}%", self.0.get())
     }
 }
 
-impl JsonSchema for Percent {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Percent".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        schema::string_matching("^([1-9][0-9]?([.][0-9]+)?|0[.]0*[1-9][0-9]*)%$", 8, HINT)
-    }
-}
+schema::as_string!(Percent, schema::string_matching("^([1-9][0-9]?([.][0-9]+)?|0[.]0*[1-9][0-9]*)%$", 8, HINT));
 
 #[cfg(test)]
 mod tests {

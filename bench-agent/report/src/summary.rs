@@ -42,7 +42,8 @@ pub enum Statistic {
 /// The quantile `q` (0 to 1) of sorted values, interpolated between its two neighbours.
 pub fn quantile(sorted: &[Finite], q: f64) -> Option<Finite> {
     let rank = q.clamp(0.0, 1.0) * sorted.len().checked_sub(1)? as f64;
-    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    let below = sorted[rank.floor() as usize];
+    let above = sorted[rank.ceil() as usize];
     Some(Finite::new(below.get() * (1.0 - rank.fract()) + above.get() * rank.fract())?.clamp(below, above))
 }
 

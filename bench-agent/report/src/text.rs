@@ -75,6 +75,16 @@ impl<const MAX: usize> JsonSchema for Text<MAX> {
     }
 }
 
+/// For a message: so many of the items, and a count of the rest.
+pub fn first_few(most: usize, items: impl IntoIterator<Item = impl ToString>) -> String {
+    let mut items = items.into_iter();
+    let first: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => first.join(", "),
+        more => format!("{} and {more} more", first.join(", ")),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -17,8 +17,8 @@ pub trait Collectives: Backend {
     /// Devices that take part in collectives, ranked by member and then in the order given.
     type Group;
 
-    /// Also names the library that does the work. Every member of a company has as many devices.
-    fn join(&self, devices: &[Self::Device], company: Option<&Company<'_>>) -> Result<(Self::Group, String)>;
+    /// Also names the library that does the work. Every member of a membership has as many devices.
+    fn join(&self, devices: &[Self::Device], membership: Option<&Membership<'_>>) -> Result<(Self::Group, String)>;
     /// Queues one collective on each of this node's ranks.
     fn exchange(&self, group: &Self::Group, sweep: Sweep, ranks: &[Rank<'_, Self>]) -> Result<()>;
     /// Queues a message to the rank at this place, and one from it, in a group with one device on each node.
@@ -29,7 +29,7 @@ pub trait Collectives: Backend {
 }
 
 /// The nodes that a collective spans.
-pub struct Company<'a> {
+pub struct Membership<'a> {
     pub members: &'a [Member],
     /// Which of them this is.
     pub place: usize,
@@ -37,7 +37,7 @@ pub struct Company<'a> {
     pub gather: &'a dyn Fn(Value) -> Vec<Value>,
 }
 
-impl Company<'_> {
+impl Membership<'_> {
     pub fn gather<T: Serialize + DeserializeOwned>(&self, own: T) -> Result<Vec<T>> {
         let out_of_step =
             |error| Problem::new(Cause::BenchmarkCrashed, format!("the members are out of step: {error}"));

@@ -9,7 +9,7 @@ pub mod seeded;
 use std::time::Duration;
 
 use assay_report::{Chip, Finite, plan::GemmType};
-pub use collectives::{Collectives, Company, Rank, Share};
+pub use collectives::{Collectives, Membership, Rank, Share};
 pub use fabric::Fabric;
 pub use kernel::*;
 use serde::{Deserialize, Serialize};

@@ -122,7 +122,8 @@ mod tests {
         let mean = (0..100_000).map(|index| f64::from(uniform(1, index))).sum::<f64>() / 1e5;
         assert!(mean.abs() < 0.01, "{mean}");
         for index in 0..100_000 {
-            let (half, brain) = (element(GemmType::Fp16, 1, index), element(GemmType::Bf16, 1, index));
+            let half = element(GemmType::Fp16, 1, index);
+            let brain = element(GemmType::Bf16, 1, index);
             assert_eq!((f16::from_f32(half).to_f32(), bf16::from_f32(brain).to_f32()), (half, brain));
         }
     }

@@ -15,16 +15,16 @@ use assay_report::{
 use super::{gpu_job::GpuJob, sampler::Sampler};
 use crate::{
     Result,
-    backend::{BufferOf, Capacity, Collectives, Company, Device, Rank, Share, seeded},
+    backend::{BufferOf, Capacity, Collectives, Device, Membership, Rank, Share, seeded},
 };
 
 /// The least work that no rank finishes before all have begun.
 const BARRIER: Sweep = Sweep { operation: Operation::AllReduce, dtype: CollectiveType::Float, in_place: false };
 
-struct Team<'a, F: Collectives> {
+struct LocalRanks<'a, F: Collectives> {
     fabric: &'a F,
     gpu_job: &'a GpuJob<'a>,
-    company: Option<&'a Company<'a>>,
+    membership: Option<&'a Membership<'a>>,
     group: F::Group,
     devices: Vec<F::Device>,
     buffers: Vec<BufferOf<F>>,
@@ -40,34 +40,34 @@ pub fn run<'a, F: Collectives>(
     fabric: &'a F,
     gpu_job: &'a GpuJob<'a>,
     collective: &Collective,
-    company: Option<&'a Company<'a>>,
+    membership: Option<&'a Membership<'a>>,
 ) -> Result<()> {
     let devices = each_rank(fabric, gpu_job, |_, gpu| GpuJob::alone(gpu_job.job, gpu, 1).open(fabric))?;
     let mut capacities = each_rank(fabric, gpu_job, |rank, _| devices[rank].capacity())?;
     capacities.sort_by_key(|capacity| capacity.free_bytes);
     let capacity = capacities[0];
     let mut room = (capacity.total_bytes / 8).min(capacity.free_bytes / 4);
-    if let Some(company) = company {
-        room = company.gather(room)?.into_iter().fold(room, usize::min);
+    if let Some(membership) = membership {
+        room = membership.gather(room)?.into_iter().fold(room, usize::min);
     }
     let mut sizes = collective.sizes();
     if sizes == Collective::default().sizes() {
         sizes.retain(|size| *size as usize <= room);
     }
-    let (group, library) = fabric.join(&devices, company)?;
-    let first_rank = devices.len() * company.map_or(0, |company| company.place);
-    let ranks = devices.len() * company.map_or(1, |company| company.members.len());
+    let (group, library) = fabric.join(&devices, membership)?;
+    let first_rank = devices.len() * membership.map_or(0, |membership| membership.place);
+    let ranks = devices.len() * membership.map_or(1, |membership| membership.members.len());
     gpu_job.job.describe(format!("{ranks} ranks"));
     gpu_job.job.name_library(library);
     let words = 2 * ranks * chunk_words(sizes.last().copied().unwrap_or(0), ranks);
     let buffers = each_rank(fabric, gpu_job, |rank, _| devices[rank].allocate(words))?;
     let clock = Cell::default();
-    let team = Team { fabric, gpu_job, company, group, devices, buffers, capacity, first_rank, ranks, clock };
+    let local = LocalRanks { fabric, gpu_job, membership, group, devices, buffers, capacity, first_rank, ranks, clock };
     let sweeps = collective.sweeps();
 
     let sampler = gpu_job.sampler(sweeps.len() * sizes.len());
     for sweep in sweeps {
-        let points = sizes.iter().map(|size| team.measure(&sampler, sweep, *size)).collect::<Result<Vec<Point>>>()?;
+        let points = sizes.iter().map(|size| local.measure(&sampler, sweep, *size)).collect::<Result<Vec<Point>>>()?;
         let dimensions = Dimensions {
             variant: Some(sweep.operation.name().into()),
             dtype: Some(sweep.dtype.name().into()),
@@ -94,7 +94,7 @@ fn each_rank<T>(
         .collect()
 }
 
-impl<F: Collectives> Team<'_, F> {
+impl<F: Collectives> LocalRanks<'_, F> {
     fn wait(&self) -> Result<()> {
         each_rank(self.fabric, self.gpu_job, |rank, _| self.devices[rank].wait()).map(drop)
     }
@@ -124,7 +124,7 @@ impl<F: Collectives> Team<'_, F> {
     }
 
     fn time(&self, sweep: Sweep, ranks: &[Rank<'_, F>], repeats: usize) -> Result<Duration> {
-        if self.company.is_some() {
+        if self.membership.is_some() {
             self.fabric.exchange(&self.group, BARRIER, &self.own_ranks(BARRIER, chunk_words(0, self.ranks)))?;
             self.wait()?;
         }
@@ -132,7 +132,7 @@ impl<F: Collectives> Team<'_, F> {
         (0..repeats).try_for_each(|_| self.fabric.exchange(&self.group, sweep, ranks))?;
         self.wait()?;
         let own = (start.elapsed(), self.gpu_job.job.epoch.elapsed());
-        let all = self.company.map_or(Ok(vec![own]), |company| company.gather(own))?;
+        let all = self.membership.map_or(Ok(vec![own]), |membership| membership.gather(own))?;
         self.clock.set(all[0].1);
         Ok(all.into_iter().map(|(took, _)| took).max().unwrap_or(own.0))
     }
@@ -158,8 +158,10 @@ impl<F: Collectives> Team<'_, F> {
             let rank = &ranks[device];
             let pieces = expected(sweep.operation, self.first_rank + device, self.ranks, chunk, rank.receive.clone());
             let right = self.fabric.count_right(rank, &pieces.into_iter().map(share).collect::<Vec<Share>>())?;
-            let name = format!("words received in {}", sweep.operation.name());
-            GpuJob::alone(self.gpu_job.job, gpu, 1).count_wrong(&name, right.abs_diff(rank.receive.len() as u64));
+            // One bad sender makes every receiver wrong, so the words count against no GPU.
+            let receiver = gpu.map(|gpu| format!(" by GPU {gpu}")).unwrap_or_default();
+            let name = format!("words received{receiver} in {}", sweep.operation.name());
+            GpuJob::alone(self.gpu_job.job, None, 1).count_wrong(&name, right.abs_diff(rank.receive.len() as u64));
             Ok(())
         })?;
         Ok(())

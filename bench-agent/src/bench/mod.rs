@@ -22,7 +22,7 @@ use assay_report::{Cause, Problem, plan::Kind};
 use gpu_job::GpuJob;
 pub use job::{Job, Reporter};
 
-use crate::backend::{Backend, Collectives, Company, Fabric};
+use crate::backend::{Backend, Collectives, Fabric, Membership};
 
 /// Runs one benchmark. Its findings and problems go to the job's reporter as they arise.
 pub fn run(backend: &impl Backend, job: &Job<'_>) {
@@ -47,12 +47,12 @@ pub fn run(backend: &impl Backend, job: &Job<'_>) {
 }
 
 /// Runs this node's part of a benchmark that spans a group.
-pub fn run_in_company(backend: &impl Collectives, job: &Job<'_>, company: &Company<'_>) {
+pub fn run_in_company(backend: &impl Collectives, job: &Job<'_>, membership: &Membership<'_>) {
     let Kind::Collective(collective) = job.kind else {
         return job.fail(Problem::new(Cause::NotMeasured, "it is a benchmark of one node, and not of a group"));
     };
     let gpu_job = GpuJob::alone(job, None, 1);
-    gpu_job.attempt(|| collective::run(backend, &gpu_job, collective, Some(company)));
+    gpu_job.attempt(|| collective::run(backend, &gpu_job, collective, Some(membership)));
 }
 
 /// As [`run`], on a backend whose devices can work with each other.

@@ -35,12 +35,15 @@ fn measure(fabric: &impl Fabric, gpu_job: &GpuJob<'_>, peer: u16) -> Result<()> 
     let checker = Checker::new(&target)?;
     let pattern = Pattern::random(gpu_job.seed(), peer.into());
     source.launch(Kernel::Fill { buffer: &from, pattern })?;
+    // Wrong words do not show which end is at fault, so they count against neither.
+    let of_the_node = GpuJob::alone(gpu_job.job, None, 1);
+    let answer = format!("words sent from GPU {} to GPU {peer}", gpu_job.gpu.unwrap_or_default());
 
     let point = gpu_job.sampler(1).rate(4.0 * words as f64 / 1e9, capacity.sample_time / 5, |count| {
         target.clear(&to)?;
         target.wait()?;
         let took = source.time(count, |_| fabric.push(&source, &from, &to))?;
-        gpu_job.count_wrong(&format!("words sent to GPU {peer}"), checker.wrong_words(&to, words, pattern)?);
+        of_the_node.count_wrong(&answer, checker.wrong_words(&to, words, pattern)?);
         Ok(took)
     })?;
     let variant = Some(if access.is_some() { "direct" } else { "throughHost" }.into());

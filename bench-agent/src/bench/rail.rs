@@ -8,7 +8,7 @@ use assay_report::{Cause, Finite, Problem, plan::CollectiveType};
 
 use crate::{
     Result,
-    backend::{BufferOf, Collectives, Company, Device, Rank, Share},
+    backend::{BufferOf, Collectives, Device, Membership, Rank, Share},
     host,
     worker_protocol::RailEvent,
 };
@@ -48,7 +48,7 @@ struct Sample {
 pub fn run<F: Collectives>(
     backend: &F,
     gpu: Option<u16>,
-    company: &Company<'_>,
+    membership: &Membership<'_>,
     start_together: impl FnOnce(),
     report: impl Fn(RailEvent),
 ) -> Result<()> {
@@ -57,13 +57,13 @@ pub fn run<F: Collectives>(
     let words = (capacity.total_bytes.min(capacity.free_bytes) / 32).clamp(LEAST_WORDS, MOST_WORDS);
     let messages = device.allocate(2 * words)?;
     let notes = device.allocate(2 * NOTE_WORDS)?;
-    let (group, _) = backend.join(std::slice::from_ref(&device), Some(company))?;
+    let (group, _) = backend.join(std::slice::from_ref(&device), Some(membership))?;
     let rail = Rail { backend, group, device, messages, notes, words };
-    backend.fill_share(&rail.rank(words), &share(company.place, 0, words))?;
+    backend.fill_share(&rail.rank(words), &share(membership.place, 0, words))?;
 
-    let effort = if company.members.len() == 2 { OF_A_PAIR } else { OF_ALL_TO_ALL };
+    let effort = if membership.members.len() == 2 { OF_A_PAIR } else { OF_ALL_TO_ALL };
     let mut start_together = Some(start_together);
-    for peer in assay_fabric::round_robin(company.place, company.members.len()) {
+    for peer in assay_fabric::round_robin(membership.place, membership.members.len()) {
         report(RailEvent::Turned(peer));
         let most_words = words.min(rail.trade(peer, [words as u32, 0])?[0] as usize).max(LEAST_WORDS);
         start_together.take().into_iter().for_each(|wait| wait());
@@ -72,7 +72,7 @@ pub fn run<F: Collectives>(
         let right = backend.count_right(&rail.rank(received), &[share(peer, words, received)])?;
         if right != received as u64 {
             let message =
-                format!("{} words arrived wrong from {}", received as u64 - right, company.members[peer].node);
+                format!("{} words arrived wrong from {}", received as u64 - right, membership.members[peer].node);
             return Err(Problem::new(Cause::DeviceError, message));
         }
         let bandwidth = Finite::new(4.0 * moved as f64 / 1e9 / took.as_secs_f64()).unwrap_or_default().rounded(4);

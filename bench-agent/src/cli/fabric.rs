@@ -3,7 +3,7 @@
 use std::{
     env,
     io::{self, Write},
-    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    net::{TcpListener, ToSocketAddrs},
     process::ExitCode,
 };
 
@@ -18,7 +18,7 @@ use assay_report::{
 
 use super::{FAILED, NOT_MEASURED, run::Output};
 use crate::{
-    fabric::{Destination, News, coordinator, member::Member},
+    fabric::{Destination, Progress, coordinator, member::Member},
     group::Identity,
     supervisor::Scope,
 };
@@ -117,11 +117,11 @@ fn coordinate(arguments: &Coordinate, identity: Identity) -> anyhow::Result<Exit
         print(&survey.opening())?;
     }
 
-    let door = coordinator::Door { listener, admitted: vec![fingerprint(&identity.public_key())], identity };
+    let server = coordinator::Server { listener, admitted: vec![fingerprint(&identity.public_key())], identity };
     let mut printed = 0;
-    let survey = coordinator::run(door, survey, wait.get(), |survey, news| {
+    let survey = coordinator::run(server, survey, wait.get(), |survey, news| {
         // What cannot be written now is tried again at the end, where the error shows.
-        if is_json && matches!(news, News::Began(..)) && print(&survey.lines_from(printed)).is_ok() {
+        if is_json && matches!(news, Progress::Began(..)) && print(&survey.lines_from(printed)).is_ok() {
             printed = survey.entries.len();
         }
         eprintln!("{news}");
@@ -165,8 +165,7 @@ fn in_words(diagnosis: &Diagnosis) -> String {
 
 fn join(arguments: &Join, identity: Identity) -> anyhow::Result<ExitCode> {
     let coordinator = &arguments.coordinator;
-    let mut addresses = coordinator.to_socket_addrs().with_context(|| format!("cannot look up {coordinator}"))?;
-    let address: SocketAddr = addresses.next().with_context(|| format!("{coordinator} has no address"))?;
+    let addresses = coordinator.to_socket_addrs().with_context(|| format!("cannot look up {coordinator}"))?;
     let name = arguments.name.clone().or_else(crate::host::name).filter(|name| !name.trim().is_empty());
     let name = name.context("this machine needs a name: give --name")?;
     let network = arguments.transport.as_deref().map(|name| Network { name: name.into(), transport: name.into() });
@@ -182,7 +181,7 @@ fn join(arguments: &Join, identity: Identity) -> anyhow::Result<ExitCode> {
     let entry = Entry { switch: arguments.switch.as_deref().map(Into::into), ..Entry::of(&name) };
     let mut member = Member::new(&plan, &Scope { only: arguments.gpus.clone(), given: None }, entry);
     let destination = Destination {
-        address,
+        addresses: addresses.collect(),
         name: "the coordinator".to_owned(),
         key: identity.public_key(),
         patience: arguments.wait.get(),
@@ -192,7 +191,8 @@ fn join(arguments: &Join, identity: Identity) -> anyhow::Result<ExitCode> {
     eprintln!("{name}: joining {coordinator}");
     let end = member.take_part(identity, destination);
     let report = member.end(end);
-    let hint = if report.environment.driver_version.is_none() && report.problem.is_some() {
+    let is_mendable = report.problem.as_ref().is_some_and(|problem| problem.cause == assay_report::Cause::NoDevice);
+    let hint = if report.environment.driver_version.is_none() && is_mendable {
         "\nTo test over TCP from the CPU instead, add --allow-fallback."
     } else {
         ""

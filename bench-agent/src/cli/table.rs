@@ -37,8 +37,8 @@ fn shown(value: Option<impl ToString>) -> String {
 
 fn gpu_row(report: &Report, gpu: &Gpu) -> Vec<String> {
     let record = report.hardware.as_ref();
-    let (before, after) =
-        (record.and_then(|it| it.before.gpu(gpu.index)), record.and_then(|it| it.after.gpu(gpu.index)));
+    let before = record.and_then(|it| it.before.gpu(gpu.index));
+    let after = record.and_then(|it| it.after.gpu(gpu.index));
     let celsius = before.and_then(|state| state.celsius).zip(after.and_then(|state| state.celsius));
     vec![
         gpu.index.to_string(),

@@ -11,7 +11,8 @@ use anyhow::Context;
 /// Copies this binary to `dir/bench-agent`, for any user to run.
 pub fn install(dir: &Path) -> anyhow::Result<()> {
     // The rename leaves no half-written binary under the real name, and replaces one that is running.
-    let (partial, target) = (dir.join(".bench-agent.partial"), dir.join("bench-agent"));
+    let partial = dir.join(".bench-agent.partial");
+    let target = dir.join("bench-agent");
     std::env::current_exe()
         .and_then(|binary| fs::copy(binary, &partial))
         .and_then(|_| fs::set_permissions(&partial, Permissions::from_mode(0o755)))

@@ -109,6 +109,7 @@ fn measure(
         _ => Measured::default(),
     };
     readers::fit_report(&mut measured);
+    hide_secrets(&mut measured, secrets);
     let is_explained = |problem: &Problem| problem.cause != Cause::UnreadableOutput;
     let explains_its_exit =
         command.traits().gives_verdict && measured.problem.as_ref().map_or(measured.has_failed(), is_explained);
@@ -140,7 +141,6 @@ fn measure(
             Some(Problem::new(Cause::BenchmarkTimedOut, message))
         }
     };
-    hide_secrets(&mut measured, secrets);
     measured.problem = stopped.or(measured.problem);
 
     let went_wrong = measured.problem.is_some() || measured.has_failed();

@@ -135,6 +135,17 @@ fn secret_values_never_reach_the_result() {
 }
 
 #[test]
+fn an_error_that_a_reader_quotes_holds_no_secret() {
+    let env = json!([{"name": "TOKEN", "secretKeyRef": {"name": "s", "key": "k"}}]);
+    let script = ["sh", "-c", r#"echo "Error: bad token $TOKEN"; exit 1"#];
+    for format in Format::ALL.iter().copied() {
+        let tool = Command { format, ..command(&script, env.clone()) };
+        let measured = run_with(&tool, &Invocation::of(&tool), LONG_ENOUGH, &Notify::new(), |_| Some("hunter2".into()));
+        assert!(!format!("{measured:?}").contains("hunter2"), "{format:?}: {measured:?}");
+    }
+}
+
+#[test]
 fn the_last_words_of_a_failed_check_hold_no_secret() {
     let env = json!([{"name": "TOKEN", "secretKeyRef": {"name": "s", "key": "k"}}]);
     let check = Command { format: Format::ExitCode, ..command(&["sh", "-c", "echo bad $TOKEN; exit 2"], env) };

@@ -17,7 +17,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{
-    check::{Check, News},
+    check::{Check, Progress},
     protocol::Order,
 };
 use crate::{
@@ -30,7 +30,7 @@ const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(20);
 const SILENCE: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub struct Door {
+pub struct Server {
     pub listener: TcpListener,
     pub identity: Identity,
     /// The fingerprints of the keys that may come in.
@@ -39,11 +39,17 @@ pub struct Door {
 
 /// Waits so long for the members, and runs the check to its end.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(door: Door, survey: Survey, wait: Duration, mut tell: impl FnMut(&Survey, News)) -> Result<Survey> {
+pub async fn run(
+    server: Server,
+    survey: Survey,
+    wait: Duration,
+    mut tell: impl FnMut(&Survey, Progress),
+) -> Result<Survey> {
     // The usual soft limit has no room for a link to each of a thousand nodes.
     getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most)).ok();
-    let acceptor = TlsAcceptor::from(Arc::new(door.identity.as_server_of(door.admitted).map_err(unusable)?));
-    let listener = door.listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(door.listener));
+    let acceptor = TlsAcceptor::from(Arc::new(server.identity.as_server_of(server.admitted).map_err(unusable)?));
+    let listener =
+        server.listener.set_nonblocking(true).and_then(|()| tokio::net::TcpListener::from_std(server.listener));
     let listener = listener.map_err(unusable)?;
     let silence = survey.settings.test_timeout.get().clamp(SILENCE.0, SILENCE.1);
     let mut check = Check::new(survey, Instant::now() + wait);
@@ -71,7 +77,7 @@ pub async fn run(door: Door, survey: Survey, wait: Duration, mut tell: impl FnMu
                     outlets.insert(link, wire::open(stream, silence, arrive));
                 }
                 Ok(Err(error)) if super::link::is_of_keys(&error) => {
-                    check.news.push(News::Trouble(format!("refused {from}: it has another token or key")));
+                    check.news.push(Progress::Trouble(format!("refused {from}: it has another token or key")));
                 }
                 _ => {}
             },

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::{
     check::Check,
-    protocol::{Order, VERSION, Word},
+    protocol::{Order, Reply, VERSION},
 };
 use crate::group::wire;
 
@@ -44,7 +44,7 @@ fn conversation(slow: &str) -> String {
             let mut entry = Entry { finished: order == Order::Finish, ..Entry::default() };
             match order {
                 Order::Run(test) => {
-                    lines.push(format!("{link} {}", json!(Word::Gives(0, json!(link)))));
+                    lines.push(format!("{link} {}", json!(Reply::Gives(0, json!(link)))));
                     let speed = if test.members.iter().any(|member| member.node == slow) { 2 } else { 40 };
                     let peer = test.members[(test.place + 1) % test.members.len()].node.clone();
                     let own =
@@ -56,7 +56,7 @@ fn conversation(slow: &str) -> String {
                 Order::Finish => {}
                 _ => continue,
             }
-            lines.push(format!("{link} {}", json!(Word::Saw(entry.into()))));
+            lines.push(format!("{link} {}", json!(Reply::Saw(entry.into()))));
         }
     }
     lines.join("\n")
@@ -82,7 +82,7 @@ fn fabric_protocol() {
             Change::Damaged(_) => assert!(!is_healthy || input.seed.name == "pass"),
             Change::Edited => {}
         }
-        let trouble = check.news.iter().find(|news| matches!(news, super::News::Trouble(_)));
+        let trouble = check.news.iter().find(|news| matches!(news, super::Progress::Trouble(_)));
         format!("{is_healthy} {}", trouble.map(ToString::to_string).unwrap_or_default())
     });
 }

@@ -31,7 +31,8 @@ const DIAL_PATIENCE: Duration = Duration::from_secs(20);
 const REDIAL: Duration = Duration::from_millis(250);
 
 pub struct Destination {
-    pub address: SocketAddr,
+    /// All that its name resolves to.
+    pub addresses: Vec<SocketAddr>,
     /// As messages call it.
     pub name: String,
     pub key: String,
@@ -46,6 +47,8 @@ pub struct Destination {
 pub struct Link {
     /// This end's.
     pub address: IpAddr,
+    /// The other end's.
+    pub dialled: IpAddr,
     outlet: Outlet,
     inbox: std::sync::mpsc::Receiver<Result<Order>>,
     _runtime: Runtime,
@@ -57,6 +60,7 @@ impl Link {
         let runtime = runtime.map_err(unusable)?;
         let stream = runtime.block_on(dial(identity, &to))?;
         let address = stream.get_ref().0.local_addr().map_err(unusable)?.ip();
+        let dialled = stream.get_ref().0.peer_addr().map_err(unusable)?.ip();
         let (arrivals, inbox) = std::sync::mpsc::channel();
         let arrive = move |line: std::result::Result<&str, String>| {
             let unreadable = |error: serde_json::Error| format!("sent what cannot be read: {error}");
@@ -64,7 +68,7 @@ impl Link {
             arrivals.send(order.map_err(|fate| Problem::new(Cause::MemberLost, format!("{} {fate}", to.name)))).ok();
         };
         let outlet = runtime.block_on(async { wire::open(stream, SILENCE, arrive) });
-        Ok(Self { address, outlet, inbox, _runtime: runtime })
+        Ok(Self { address, dialled, outlet, inbox, _runtime: runtime })
     }
 
     pub fn send(&self, message: &impl Serialize) {
@@ -90,9 +94,9 @@ impl Link {
 async fn dial(identity: &Identity, to: &Destination) -> Result<TlsStream<TcpStream>> {
     let connector = TlsConnector::from(Arc::new(identity.as_client_of(&to.key).map_err(unusable)?));
     let once = async || {
-        let stream = TcpStream::connect(to.address).await?;
+        let stream = TcpStream::connect(&to.addresses[..]).await?;
         stream.set_nodelay(true)?;
-        let mut stream = connector.connect(to.address.ip().into(), stream).await?;
+        let mut stream = connector.connect(stream.peer_addr()?.ip().into(), stream).await?;
         // Only the first sign of life shows that the other end has accepted this one's key.
         stream.read_u8().await.map(|_| stream)
     };
@@ -105,7 +109,8 @@ async fn dial(identity: &Identity, to: &Destination) -> Result<TlsStream<TcpStre
                 return Err(Problem::new(Cause::SetupError, format!("{} {}", to.name, to.refusal)));
             }
             Err(error) if start.elapsed() >= to.patience => {
-                return Err(unusable(format!("cannot reach {} at {}: {error}. {}", to.name, to.address, to.advice)));
+                let tried = assay_report::first_few(4, &to.addresses);
+                return Err(unusable(format!("cannot reach {} at {tried}: {error}. {}", to.name, to.advice)));
             }
             Err(_) => sleep(REDIAL).await,
         }

@@ -11,7 +11,7 @@ use assay_report::{
 use super::{
     link::{Destination, Link},
     ports::Ports,
-    protocol::{Hello, Order, VERSION, Word},
+    protocol::{Hello, Order, Reply, VERSION},
     test,
 };
 use crate::{
@@ -47,8 +47,8 @@ impl Member {
 
     /// One that is unfit joins all the same, to say so, and nobody waits for it.
     pub fn take_part(&mut self, identity: Identity, destination: Destination) -> Result<()> {
-        let dialled = destination.address.ip();
         let link = Link::open(&identity, destination)?;
+        let dialled = link.dialled;
         link.send(&Hello { version: VERSION.to_owned(), address: link.address, dialled, entry: self.entry.clone() });
         // A peer may still be reading from the last test's worker, so that lives until the next order.
         let mut _worker = None;
@@ -67,7 +67,7 @@ impl Member {
                 }
                 _ => continue,
             }
-            link.send(&Word::Saw(seen.clone().into()));
+            link.send(&Reply::Saw(seen.clone().into()));
             self.entry.add(seen);
             if self.entry.finished {
                 link.close();

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! coordinator ── Order ──> member ── test ──> worker (a child process for each test)
-//!      │      <─ Word ───
+//!      │      <─ Reply ───
 //!    check: who is in, and whose turn it is; assay_fabric plans the rounds
 //! ```
 //!
@@ -30,7 +30,7 @@ use assay_report::{
     plan::{Fabric, Plan},
     roster::{PORT, Roster},
 };
-pub use check::News;
+pub use check::Progress;
 pub use link::Destination;
 
 use crate::{
@@ -55,7 +55,7 @@ pub fn in_a_pod(plan: &Plan, scope: &Scope, identity: Identity, own: (Entry, IpA
         Err(error) => return member.end(Err(unusable(format!("cannot listen at {address}, port {PORT}: {error}")))),
     };
     let destination = Destination {
-        address: SocketAddr::new(leader.address, PORT),
+        addresses: vec![SocketAddr::new(leader.address, PORT)],
         name: format!("the coordinator on {}", leader.node),
         key: leader.key.clone(),
         patience: JOIN_PATIENCE,
@@ -71,9 +71,9 @@ pub fn in_a_pod(plan: &Plan, scope: &Scope, identity: Identity, own: (Entry, IpA
     };
     thread::scope(|scope| {
         if let Some(listener) = listener {
-            let door = coordinator::Door { listener, identity: identity.clone(), admitted: roster.admitted };
-            let tell = |_: &Survey, news: News| eprintln!("{news}");
-            scope.spawn(move || coordinator::run(door, survey, JOIN_PATIENCE, tell).map_err(|it| eprintln!("{it}")));
+            let server = coordinator::Server { listener, identity: identity.clone(), admitted: roster.admitted };
+            let tell = |_: &Survey, news: Progress| eprintln!("{news}");
+            scope.spawn(move || coordinator::run(server, survey, JOIN_PATIENCE, tell).map_err(|it| eprintln!("{it}")));
         }
         let end = member.take_part(identity, destination);
         member.end(end)

@@ -14,8 +14,7 @@ pub struct Ports(Vec<Port>);
 
 impl Ports {
     pub fn read(folder: &Path) -> Self {
-        let pattern = format!("{}/*/ports/*", glob::Pattern::escape(&folder.to_string_lossy()));
-        Self(glob::glob(&pattern).into_iter().flatten().flatten().filter_map(|it| port(&it)).take(MAX_PORTS).collect())
+        Self(crate::host::below(folder, "*/ports/*").into_iter().filter_map(|it| port(&it)).take(MAX_PORTS).collect())
     }
 
     pub fn since(mut self, earlier: &Self) -> Vec<Port> {

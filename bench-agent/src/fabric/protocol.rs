@@ -24,7 +24,7 @@ pub struct Hello {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub enum Word {
+pub enum Reply {
     /// Its part of a gathering on a rail of its test.
     Gives(usize, Value),
     /// What it saw in its test, or at the end.

@@ -14,13 +14,12 @@ use assay_report::{
 
 use super::{
     link::Link,
-    protocol::{Assignment, Order, Word, time_limit},
+    protocol::{Assignment, Order, Reply, time_limit},
 };
 use crate::{
     Result,
     backend::Target,
-    group::{NcclLog, unusable},
-    host,
+    group::NcclLog,
     supervisor::Child,
     worker_protocol::{Event, FabricTest, RailEvent, Request},
 };
@@ -71,8 +70,7 @@ pub fn run(
 }
 
 fn start(assignment: &Assignment, targets: &[Target], network: Option<&Network>) -> Result<(Child, NcclLog)> {
-    let address = assignment.members[assignment.place].address;
-    let interface = host::interface_of(address).ok_or_else(|| unusable(format!("no interface has {address}")))?;
+    let interface = crate::group::interface_of(assignment.members[assignment.place].address)?;
     let unfit = |error: std::io::Error| Problem::new(Cause::SetupError, format!("cannot start a test: {error}"));
     let log = NcclLog::new().map_err(unfit)?;
     let mut variables = log.worker_variables(network, &interface);
@@ -89,14 +87,18 @@ fn follow(link: &Link, assignment: &Assignment, child: &mut Child, rails: &mut [
     let limit = time_limit(&assignment.settings, assignment.members.len());
     let mut deadline = Instant::now() + limit;
     let mut failure = None;
+    let mut is_stopped = false;
     while Instant::now() < deadline {
         match link.next(Duration::ZERO)? {
             Some(Order::Gathered(rail, values)) => child.send(&Request::GatheredOnRail(rail, values)),
-            Some(Order::Stop) => deadline = deadline.min(Instant::now() + GRACE),
+            Some(Order::Stop) => {
+                is_stopped |= Instant::now() + GRACE < deadline;
+                deadline = deadline.min(Instant::now() + GRACE);
+            }
             _ => {}
         }
         match child.next_event(POLL) {
-            Ok(Event::Rail(rail, RailEvent::Gives(value))) => link.send(&Word::Gives(rail, value)),
+            Ok(Event::Rail(rail, RailEvent::Gives(value))) => link.send(&Reply::Gives(rail, value)),
             Ok(Event::Rail(rail, RailEvent::Turned(peer))) => rails[rail].peer = Some(peer),
             Ok(Event::Rail(rail, RailEvent::Timed(peer, bandwidth, waited))) => {
                 rails[rail].timed.insert(peer, (bandwidth, waited));
@@ -110,7 +112,11 @@ fn follow(link: &Link, assignment: &Assignment, child: &mut Child, rails: &mut [
             }
         }
     }
-    let message = format!("it hung, and was stopped within {}", assay_report::Duration::from(limit));
+    let message = if is_stopped {
+        "it did not end, and was stopped once another member had failed".to_owned()
+    } else {
+        format!("it hung, and was stopped within {}", assay_report::Duration::from(limit))
+    };
     Ok(failure.or(Some(Problem::new(Cause::BenchmarkTimedOut, message))))
 }
 

@@ -11,8 +11,8 @@ pub enum Blame {
     None,
     /// It was waiting for another member, or lost its connection to one.
     Stopped,
-    /// It speaks for the whole job, as mpirun does.
-    Spokesman,
+    /// Its failure may be of any member, as that of mpirun is.
+    WholeJob,
     /// It ran out of time in the middle of work that needs every member.
     TimedOut,
     Own,
@@ -63,7 +63,7 @@ mod tests {
         assert_eq!(settled([Stopped, TimedOut, Stopped])[1], "b: it broke");
         assert_eq!(settled([Own; 3])[0], "on every member: it broke");
         assert_eq!(settled([Stopped, Own, Own])[1], "on b, c; on b: it broke");
-        for unknown in [[TimedOut; 3], [TimedOut, TimedOut, Stopped], [Spokesman, Stopped, None]] {
+        for unknown in [[TimedOut; 3], [TimedOut, TimedOut, Stopped], [WholeJob, Stopped, None]] {
             assert_eq!(settled(unknown)[0], "no one member is shown to be the cause: it broke");
         }
     }

@@ -21,7 +21,7 @@ use super::{
 use crate::Result;
 
 /// How long a member that leaves waits for the others to have read its last words.
-const FAREWELL: Duration = Duration::from_secs(5);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Message {
@@ -55,7 +55,7 @@ impl Bus {
         };
         let leads = meeting.place == 0;
         // The leader can tell which member is silent, so it must be the first to say so.
-        let silence = if leads { self.silence } else { self.silence + FAREWELL };
+        let silence = if leads { self.silence } else { self.silence + CLOSE_TIMEOUT };
         let (arrivals, mut arrived) = mpsc::unbounded_channel();
         let open = |(place, link): (usize, Link)| open(link, place, &meeting.members[place], silence, arrivals.clone());
         let peers: Vec<Outlet> = links.into_iter().map(open).collect();
@@ -79,7 +79,7 @@ impl Bus {
             }
         }
         drop(peers);
-        timeout(FAREWELL, async { while arrived.recv().await.is_some() {} }).await.ok();
+        timeout(CLOSE_TIMEOUT, async { while arrived.recv().await.is_some() {} }).await.ok();
     }
 
     async fn meet(&self, meeting: &Meeting, listener: TcpListener) -> Result<(Vec<(usize, Link)>, Option<Problem>)> {

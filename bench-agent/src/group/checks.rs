@@ -34,10 +34,7 @@ pub fn verbs(network: &Network) -> Result<()> {
 
 impl Verbs {
     fn read(root: &Path) -> Self {
-        let found = |pattern: &str| {
-            let pattern = format!("{}/{pattern}", glob::Pattern::escape(&root.to_string_lossy()));
-            glob::glob(&pattern).into_iter().flatten().flatten()
-        };
+        let found = |pattern: &str| crate::host::below(root, pattern).into_iter();
         let devices: Vec<_> = found("dev/infiniband/uverbs*").collect();
         Self {
             locked_bytes: locked_bytes(),

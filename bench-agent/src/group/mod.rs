@@ -222,8 +222,9 @@ pub fn wait_for_roster(file: &Path) -> Roster {
 
 /// The nodes at these places, as a message lists them.
 fn names(members: &[Member], places: impl IntoIterator<Item = usize>) -> String {
-    const MOST: usize = 4;
-    let all: Vec<&str> = places.into_iter().map(|place| &*members[place].node).collect();
-    let more = if all.len() > MOST { format!(" and {} more", all.len() - MOST) } else { String::new() };
-    all[..all.len().min(MOST)].join(", ") + &more
+    assay_report::first_few(4, places.into_iter().map(|place| &members[place].node))
+}
+
+pub fn interface_of(address: std::net::IpAddr) -> Result<String> {
+    crate::host::interface_of(address).ok_or_else(|| unusable(format!("no interface has {address}")))
 }

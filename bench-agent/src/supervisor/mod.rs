@@ -76,7 +76,7 @@ pub fn look_over(plan: &Plan, scope: &Scope) -> (Report, Vec<Target>) {
     let slices = slices.then(|| Problem::new(Cause::SetupError, "NCCL cannot use MIG slices: it needs whole GPUs."));
     let of_amd = (report.environment.vendor() == Vendor::Amd).then(|| Problem::new(Cause::SetupError, amd::NO_FABRIC));
     report.problem = report.problem.take().or(of_amd).or(fault).or(slices).or_else(|| watch?.refusal());
-    let targets = session::crews(&report.environment.gpus).concat();
+    let targets = session::targets_by_worker(&report.environment.gpus).concat();
     (report, targets)
 }
 

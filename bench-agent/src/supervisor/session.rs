@@ -32,7 +32,7 @@ pub struct Session<'a> {
     gpus: &'a [Gpu],
     epoch: Instant,
     /// The GPUs of each worker process.
-    crews: Vec<Vec<Target>>,
+    targets_by_worker: Vec<Vec<Target>>,
     worker: Option<Child>,
     /// Absent on the fallback.
     watch: Option<Watch>,
@@ -46,7 +46,7 @@ impl<'a> Session<'a> {
             plan,
             gpus,
             epoch,
-            crews: crews(gpus),
+            targets_by_worker: targets_by_worker(gpus),
             worker: None,
             watch,
             warnings: Vec::new(),
@@ -60,7 +60,7 @@ impl<'a> Session<'a> {
         }
         self.watch.iter_mut().for_each(Watch::begin_benchmark);
         let limit = benchmark.timeout(&self.plan.sampling);
-        match &benchmark.kind {
+        let result = match &benchmark.kind {
             Kind::Command(command) => {
                 let measured = self.run_command(command, limit);
                 self.conclude(benchmark, measured, None)
@@ -70,7 +70,9 @@ impl<'a> Session<'a> {
                 let starved_percent = findings.starved_percent();
                 self.conclude(benchmark, findings.finish(), starved_percent)
             }
-        }
+        };
+        self.cool_down(&result.measured);
+        result
     }
 
     /// Fails if the group breaks up.
@@ -96,25 +98,35 @@ impl<'a> Session<'a> {
         };
         self.watch.iter_mut().for_each(Watch::poll);
         let result = self.conclude(benchmark, measured, starved_percent);
-        Ok(BenchmarkResult { measured: together.end(&benchmark.kind, result.measured)?, ..result })
+        let measured = together.end(&benchmark.kind, result.measured)?;
+        // Not before the end, since the others work on until they hear of it.
+        self.cool_down(&measured);
+        Ok(BenchmarkResult { measured, ..result })
     }
 
-    /// Ends the benchmark's watch, and rests.
+    fn cool_down(&self, after: &Measured) {
+        if after.not_applicable.is_none() {
+            thread::sleep(self.plan.sampling.cooldown.get());
+        }
+    }
+
+    /// Ends the benchmark's watch.
     fn conclude(&mut self, benchmark: &Benchmark, measured: Measured, starved_percent: Option<u8>) -> BenchmarkResult {
         let finding = self.watch.as_mut().map(Watch::end_benchmark);
         let result = BenchmarkResult::unwatched(&benchmark.name, measured);
         if result.measured.not_applicable.is_some() {
             return result;
         }
-        thread::sleep(self.plan.sampling.cooldown.get());
         let finding = finding.filter(|_| benchmark.kind.sensitivity() == Sensitivity::Speed);
         let Some(Finding { validity, note, heat_unconfirmed }) = finding else { return result };
-        match (validity, starved_percent) {
-            (Validity::Valid | Validity::Sampled, Some(percent)) => {
+        let is_believed = matches!(validity, Validity::Valid | Validity::Sampled)
+            || (validity == Validity::Unknown && self.plan.hardware.accepts_unknown_throttling());
+        match starved_percent.filter(|_| is_believed) {
+            Some(percent) => {
                 let note = format!("the agent waited for a processor for {percent}% of the time");
                 BenchmarkResult { validity: Validity::Starved, validity_note: Some(note.into()), ..result }
             }
-            _ => BenchmarkResult { validity, validity_note: note, heat_unconfirmed, ..result },
+            None => BenchmarkResult { validity, validity_note: note, heat_unconfirmed, ..result },
         }
     }
 
@@ -167,7 +179,7 @@ impl<'a> Session<'a> {
         let mut findings = Findings::new(self.gpus);
         let deadline = Instant::now() + limit;
         let is_mps = self.plan.allocation.is_some_and(|allocation| allocation.sharing == Sharing::Mps);
-        for (turn, targets) in (1..).zip(self.crews.clone()) {
+        for (turn, targets) in (1..).zip(self.targets_by_worker.clone()) {
             let mut child = match self.worker.take().map_or_else(|| Child::spawn(&targets, &variables), Ok) {
                 Ok(child) => child,
                 Err(error) => {
@@ -175,10 +187,10 @@ impl<'a> Session<'a> {
                     break;
                 }
             };
-            let sampling = self.plan.sampling.divided(self.crews.len());
+            let sampling = self.plan.sampling.divided(self.targets_by_worker.len());
             self.watch.iter_mut().for_each(Watch::resume);
-            let company = together.as_ref().map(|it| (it.group().place(), it.group().members().to_vec()));
-            let work = Work { kind: kind.clone(), sampling, targets, elapsed: self.epoch.elapsed(), company };
+            let membership = together.as_ref().map(|it| (it.group().place(), it.group().members().to_vec()));
+            let work = Work { kind: kind.clone(), sampling, targets, elapsed: self.epoch.elapsed(), membership };
             child.send(&Request::Run(work.into()));
             let followed = self.follow(&mut child, &mut findings, deadline, together.as_deref_mut());
             self.watch.iter_mut().for_each(Watch::poll);
@@ -187,14 +199,14 @@ impl<'a> Session<'a> {
                 Err(RecvTimeoutError::Timeout) if is_mps && !findings.has_opened_a_gpu() => {
                     findings.kept_out_by_mps(limit.into())
                 }
-                Err(RecvTimeoutError::Timeout) => findings.timed_out(limit.into(), turn, self.crews.len()),
+                Err(RecvTimeoutError::Timeout) => findings.timed_out(limit.into(), turn, self.targets_by_worker.len()),
                 Ok(()) => {}
             }
             // After an error a CUDA context stays broken, and NCCL keeps memory and peer access until its process ends.
             if findings.has_problem() {
                 findings.add_output(&child.last_words());
                 break;
-            } else if self.crews.len() == 1 && !matches!(kind, Kind::Collective(_)) {
+            } else if self.targets_by_worker.len() == 1 && !matches!(kind, Kind::Collective(_)) {
                 self.worker = Some(child);
             }
         }
@@ -239,7 +251,7 @@ impl<'a> Session<'a> {
 }
 
 /// Whole GPUs share a process. CUDA shows a process only one MIG slice, so each of those takes a turn in its own.
-pub fn crews(gpus: &[Gpu]) -> Vec<Vec<Target>> {
+pub fn targets_by_worker(gpus: &[Gpu]) -> Vec<Vec<Target>> {
     let target = |gpu: &Gpu| Target {
         index: gpu.index,
         uuid: gpu.uuid.to_string(),

@@ -23,7 +23,7 @@ use crate::{
         pair,
         relay::Relay,
     },
-    group::{Blame, Group, NcclLog, checks, unusable},
+    group::{self, Blame, Group, NcclLog, checks, unusable},
     host,
     worker_protocol::{Event, Request},
 };
@@ -71,7 +71,7 @@ pub struct Together<'a> {
     deadline: Instant,
     /// The worker has given its part of a gathering, and waits for the others'.
     is_waiting: bool,
-    /// What the last look at its processes found.
+    /// What the looks at its processes found, just before the deadline.
     is_stuck: Option<bool>,
     /// The most that it can be blamed for, unless it is stuck.
     most_blame: Blame,
@@ -79,8 +79,7 @@ pub struct Together<'a> {
 
 impl<'a> Together<'a> {
     pub fn begin(group: &'a mut Group, network: Option<&'a Network>, gpus: usize, limit: Duration) -> Result<Self> {
-        let address = group.own().address;
-        let interface = host::interface_of(address).ok_or_else(|| unusable(format!("no interface has {address}")))?;
+        let interface = group::interface_of(group.own().address)?;
         let log = NcclLog::new()
             .map_err(|error| Problem::new(Cause::SetupError, format!("cannot keep NCCL's log: {error}")))?;
         let deadline = Instant::now() + limit;
@@ -123,8 +122,11 @@ impl<'a> Together<'a> {
 
     fn listen(&mut self, within: Duration) {
         self.group.listen(within);
-        if Instant::now() + LAST_LOOK >= self.deadline {
-            self.is_stuck.get_or_insert_with(host::has_stuck_descendant);
+        // A process that only reads a disk looks stuck now and then, so every look must agree.
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        let looks_again = self.is_stuck == Some(true) && left > LAST_LOOK / 2 && !self.group.must_stop();
+        if looks_again || (self.is_stuck.is_none() && left <= LAST_LOOK) {
+            self.is_stuck = Some(host::has_stuck_descendant());
         }
     }
 
@@ -147,7 +149,7 @@ impl<'a> Together<'a> {
                 measured = self.supervise(command, &invocation, false, &mut None, &mut meanwhile);
             }
             if (is_client && pair::found_no_server(&measured)) || pair::failed_between_the_ends(&measured) {
-                self.most_blame = Blame::Spokesman;
+                self.most_blame = Blame::WholeJob;
             }
         }
         // How the job went is for mpirun to say, unless the shell could not even start the daemon.
@@ -214,7 +216,7 @@ impl<'a> Together<'a> {
             Some(Launcher::Mpi) if at.place == 0 => {
                 let mut invocation = launcher::mpirun(command, &at, &env::current_exe().map_err(unusable)?);
                 invocation.overrides.push(relay.insert(Relay::open().map_err(unusable)?).variable());
-                self.most_blame = Blame::Spokesman;
+                self.most_blame = Blame::WholeJob;
                 Ok(Some(invocation))
             }
             Some(Launcher::Mpi) => loop {

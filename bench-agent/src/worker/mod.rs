@@ -19,7 +19,7 @@ use nix::sys::signal::{Signal, raise};
 use serde_json::Value;
 
 use crate::{
-    backend::{Company, fallback::Cpu},
+    backend::{Membership, fallback::Cpu},
     bench::{self, Job, Reporter},
     vendor::nvidia::compute::Cuda,
     worker_protocol::{Event, Request, Work},
@@ -34,7 +34,7 @@ impl Reporter for Line {
     fn send(&self, event: Event) {
         let line = serde_json::to_string(&event).unwrap_or_default() + "\n";
         if self.events.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes()).is_err() {
-            vanish();
+            kill_self();
         }
     }
 
@@ -58,16 +58,17 @@ pub fn serve() -> anyhow::Result<()> {
     };
 
     let mut cuda = None;
-    for Work { kind, sampling, targets, elapsed, company } in works {
+    for Work { kind, sampling, targets, elapsed, membership } in works {
         let epoch = Instant::now().checked_sub(elapsed).unwrap_or_else(Instant::now);
         let job = Job { kind: &kind, sampling, targets: &targets, epoch, reporter: &*line };
-        let company = company.as_ref().map(|(place, members)| Company { members, place: *place, gather: &gather });
+        let membership =
+            membership.as_ref().map(|(place, members)| Membership { members, place: *place, gather: &gather });
         let cuda = (!targets.is_empty()).then(|| &*cuda.get_or_insert_with(|| Cuda::start(&targets)));
-        match (cuda, &company) {
+        match (cuda, &membership) {
             (None, None) => bench::run(&Cpu, &job),
-            (None, Some(company)) => bench::run_in_company(&Cpu, &job, company),
+            (None, Some(membership)) => bench::run_in_company(&Cpu, &job, membership),
             (Some(Ok(cuda)), None) => bench::run_on_fabric(cuda, &job),
-            (Some(Ok(cuda)), Some(company)) => bench::run_in_company(cuda, &job, company),
+            (Some(Ok(cuda)), Some(membership)) => bench::run_in_company(cuda, &job, membership),
             (Some(Err(problem)), _) => job.fail(problem.clone()),
         }
         line.send(Event::Done);
@@ -86,10 +87,10 @@ fn listen(line: &Arc<Line>, works: &Sender<Work>, gatherings: &Sender<Vec<Value>
             Request::GatheredOnRail(rail, values) => drop(rails.get(rail).map(|rail| rail.send(values))),
         }
     }
-    vanish();
+    kill_self();
 }
 
 /// For when the supervisor is gone. A signal frees the GPUs even where exit handlers would wait for a hung kernel.
-fn vanish() {
+fn kill_self() {
     let _ = raise(Signal::SIGKILL);
 }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::Line;
 use crate::{
-    backend::{Collectives, Company, fallback::Cpu},
+    backend::{Collectives, Membership, fallback::Cpu},
     bench::{Reporter, rail},
     vendor::nvidia::compute::Cuda,
     worker_protocol::{Event, FabricTest, RailEvent},
@@ -53,8 +53,8 @@ fn run(backend: &impl Collectives, test: &FabricTest, gatherings: Vec<Receiver<V
                     report(RailEvent::Gives(own));
                     gatherings.recv().unwrap_or_default()
                 };
-                let company = Company { members: &test.members, place: test.place, gather: &gather };
-                if let Err(problem) = rail::run(backend, gpu, &company, start_together, report) {
+                let membership = Membership { members: &test.members, place: test.place, gather: &gather };
+                if let Err(problem) = rail::run(backend, gpu, &membership, start_together, report) {
                     report(RailEvent::Failed(problem));
                 }
             });

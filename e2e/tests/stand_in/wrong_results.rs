@@ -1,4 +1,4 @@
-//! Every check can fail, and names the GPU that failed it.
+//! Every check can fail, and names the GPU that failed it where that can be told.
 
 use assay_crds::outcome::{Reason, Verdict};
 use serde_json::{Value, json};
@@ -16,7 +16,7 @@ fn assert_caught(benchmark: impl Into<Value>, fault: &str, answer: &str) {
 }
 
 #[test]
-fn one_flipped_bit_in_memory_is_gaugeed() {
+fn one_flipped_bit_in_memory_is_counted() {
     let report = measure("gpu1.fault=flip,gpu1.in=fill", json!(["memoryTest"]));
     assert_judged(&report, Verdict::Fail, Reason::WrongResult, "GPU 1");
     let errors = |gpu: usize| &report.results[0].measured.series[gpu].points[0].samples;
@@ -33,10 +33,20 @@ fn a_flipped_bit_in_any_copy_is_noticed() {
     assert_caught("memory", "fault=flip,in=copy,after=compare,always=1", "copied words");
     assert_caught("transfer", "fault=flip,in=upload,always=1", "uploaded words");
     assert_caught("transfer", "fault=flip,in=download,always=1", "downloaded words");
-    assert_caught("peer", "fault=flip,in=peer,always=1", "words sent to GPU 0");
     assert_caught("bridge", "fault=flip,in=download", "returned words");
+}
+
+#[test]
+fn wrong_words_between_gpus_fail_the_node_and_are_put_down_to_no_one_gpu() {
     let collective = json!({"name": "nccl", "collective": {"operations": ["all_reduce"], "sizes": [1024]}});
-    assert_caught(collective, "fault=flip,in=collective", "words received in all_reduce");
+    for (benchmark, fault, words) in [
+        (json!("peer"), "gpu1.in=peer,gpu1.always=1", "words sent from GPU 1 to GPU 0"),
+        (collective, "gpu1.in=collective", "words received by GPU 1 in all_reduce"),
+    ] {
+        let report = measure(&format!("gpu1.fault=flip,{fault}"), json!([benchmark]));
+        assert_judged(&report, Verdict::Fail, Reason::WrongResult, words);
+        assert!(report.results[0].measured.answers.iter().all(|answer| answer.gpu.is_none()));
+    }
 }
 
 #[test]

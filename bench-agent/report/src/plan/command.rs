@@ -105,6 +105,21 @@ pub enum MountSource {
 }
 
 impl Command {
+    /// For saved output, of whose program nothing else is known.
+    pub fn of_saved(format: Format) -> Self {
+        Self {
+            image: String::new(),
+            args: Vec::new(),
+            launcher: None,
+            processes_per_node: None,
+            format,
+            metrics: Vec::new(),
+            sensitivity: Sensitivity::default(),
+            env: Vec::new(),
+            mounts: Vec::new(),
+        }
+    }
+
     /// The metrics that its format can give, the headline one first.
     pub fn metrics(&self) -> Vec<Metric> {
         (self.format.tool().metrics)(&self.invocation())

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::LazyLock};
 
 use regex::Regex;
 
-use super::{Findings, Invocation, Tool, Traits, failed, has_any, unreadable};
+use super::{Findings, Invocation, Tool, Traits, failed, has_any, pattern, unreadable};
 use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
@@ -28,10 +28,6 @@ static STARTED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"Initialized device (\d+) [ -~]*using (FLOATS|DOUBLES)(, using Tensor Cores)?"));
 static TESTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"Tested (\d+) GPUs:"));
 static VERDICT: LazyLock<Regex> = LazyLock::new(|| pattern(r"GPU (\d+): (OK|FAULTY)\s*$"));
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(&format!("(?-u){text}")).expect("the pattern is fixed")
-}
 
 fn metrics() -> [Metric; 2] {
     [Metric::new("throughput", "GFLOP/s", Better::Higher), Metric::new("temperature", "C", Better::Lower)]

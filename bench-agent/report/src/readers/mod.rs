@@ -44,6 +44,11 @@ pub fn detect(text: &str) -> Vec<Format> {
     Format::ALL.iter().copied().filter(|format| (format.tool().detect)(text)).collect()
 }
 
+/// Tools print ASCII, and patterns without Unicode are much smaller.
+fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(&format!("(?-u){text}")).expect("the pattern is fixed")
+}
+
 fn has_any(text: &str, signs: &[&str]) -> bool {
     signs.iter().any(|sign| text.contains(sign))
 }

@@ -10,7 +10,7 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let time = r"[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d \d{4}";
     let old = r"(?:\[\d+,\d+\])?<std[a-z]+>:";
     let new = r"\[[\w.-]+@\d+,\d+\](?:\[[\w.-]+:\d+\])?<std[a-z]+>: ?";
-    Regex::new(&format!(r"(?-u)(?:{time}|\[{time}\])?({new}|{old})")).expect("the pattern is fixed")
+    super::pattern(&format!(r"(?:{time}|\[{time}\])?({new}|{old})"))
 });
 
 /// Puts each rank's lines together again, without tags. A line keeps the number of the line on which it ended.

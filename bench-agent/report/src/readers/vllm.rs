@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::LazyLock};
 use regex::Regex;
 use serde_json::Value;
 
-use super::{Findings, Invocation, Tool, Traits, documents, failed, has_any, unreadable};
+use super::{Findings, Invocation, Tool, Traits, documents, failed, has_any, pattern, unreadable};
 use crate::{Better, Cause, Dimensions, Metric, Problem};
 
 pub const TOOL: Tool = Tool {
@@ -28,8 +28,9 @@ const SETTINGS: [(&str, &str); 4] = [
 ];
 
 /// As a command line has it, and as the tool prints its arguments.
-static PROMPTS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)num[-_]prompts[= ](\d+)").expect("the pattern is fixed"));
+static PROMPTS: LazyLock<Regex> = LazyLock::new(|| pattern(r"num[-_]prompts[= ](\d+)"));
+/// Among the arguments that the tool prints.
+static MODEL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[ (]model='([ -&(-~]+)'"));
 
 struct Figure {
     metric: Metric,
@@ -76,13 +77,17 @@ fn read(text: &str, invocation: &Invocation, findings: &mut Findings) -> Result<
     let mut printed = Vec::new();
     let of_tables = tables(text, invocation, &figures, &mut printed);
     // A script may print the saved result after the table of the same run.
-    let runs = if saved.len() >= printed.len() { saved } else { printed };
-    runs.iter().fold(of_json.and(of_tables), |end, run| end.and(run.record(&figures, findings)))
+    let [runs, others] = if saved.len() >= printed.len() { [saved, printed] } else { [printed, saved] };
+    let end = runs.iter().fold(of_json.and(of_tables), |end, run| end.and(run.record(&figures, findings)));
+    // It may be of another run after all.
+    let mut losses = others.iter().filter_map(|run| run.check_none_is_lost(run.number("completed")?).err());
+    end.and(losses.find(|problem| problem.cause == Cause::CommandFailed).map_or(Ok(()), Err))
 }
 
 fn tables(text: &str, invocation: &Invocation, figures: &[Figure], runs: &mut Vec<Run>) -> Result<(), Problem> {
     let prompts_in = |text: &str| PROMPTS.captures(text)?[1].parse::<u64>().ok();
     let mut prompts = prompts_in(&invocation.args.join(" "));
+    let mut model: Option<Value> = None;
     let labels = SETTINGS.into_iter().chain(figures.iter().map(|figure| (&*figure.key, &*figure.label)));
     let labels: Vec<(&str, &str)> = labels.collect();
     let cut =
@@ -90,8 +95,10 @@ fn tables(text: &str, invocation: &Invocation, figures: &[Figure], runs: &mut Ve
     let mut open: Option<Run> = None;
     for (content, line) in text.lines().zip(1..) {
         prompts = prompts_in(content).or(prompts);
+        model = MODEL.captures(content).map(|found| crate::Label::from(&found[1]).to_string().into()).or(model);
         if content.contains(TITLE) {
-            let values = prompts.map(|count| ("num_prompts".to_owned(), count.into())).into_iter().collect();
+            let known = [("num_prompts", prompts.map(Value::from)), ("model_id", model.clone())];
+            let values = known.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect();
             open.replace(Run { line, values }).map_or(Ok(()), |earlier| Err(cut(line, earlier)))?;
         } else if content.contains("====================") {
             runs.extend(open.take());

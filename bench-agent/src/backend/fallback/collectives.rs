@@ -12,7 +12,7 @@ use super::{Cpu, mesh::Mesh};
 use crate::{
     Result,
     backend::{
-        Collectives, Company, Rank, Share,
+        Collectives, Membership, Rank, Share,
         seeded::{self, Output},
     },
 };
@@ -29,9 +29,10 @@ pub struct Ring {
 impl Collectives for Cpu {
     type Group = Ring;
 
-    fn join(&self, _: &[Self], company: Option<&Company<'_>>) -> Result<(Ring, String)> {
-        let company = company.ok_or_else(|| Problem::new(Cause::NotMeasured, "the CPU has nobody to exchange with"))?;
-        Ok((Ring { mesh: Mesh::connect(company)?, sums: RefCell::default() }, "a TCP ring".to_owned()))
+    fn join(&self, _: &[Self], membership: Option<&Membership<'_>>) -> Result<(Ring, String)> {
+        let membership =
+            membership.ok_or_else(|| Problem::new(Cause::NotMeasured, "the CPU has nobody to exchange with"))?;
+        Ok((Ring { mesh: Mesh::connect(membership)?, sums: RefCell::default() }, "a TCP ring".to_owned()))
     }
 
     fn exchange(&self, ring: &Ring, sweep: Sweep, ranks: &[Rank<'_, Self>]) -> Result<()> {

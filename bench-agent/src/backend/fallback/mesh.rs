@@ -12,7 +12,7 @@ use std::{
 use assay_report::{Cause, Problem};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::{Result, backend::Company, group::unusable};
+use crate::{Result, backend::Membership, group::unusable};
 
 /// A member sends its password with its first packet.
 const PASSWORD_PATIENCE: Duration = Duration::from_secs(3);
@@ -22,12 +22,12 @@ type Password = [u8; 16];
 pub struct Mesh {
     pub place: usize,
     /// By place.
-    members: Vec<Door>,
+    members: Vec<Peer>,
     /// Those who have dialled, each with the password that it gave.
     callers: Receiver<(Password, TcpStream)>,
 }
 
-struct Door {
+struct Peer {
     node: String,
     address: SocketAddr,
     password: Password,
@@ -36,11 +36,11 @@ struct Door {
 
 impl Mesh {
     /// Links are made at first use, as NCCL's are, so that a dead path holds up only those who take it.
-    pub fn connect(company: &Company<'_>) -> Result<Self> {
-        let Company { members, place, .. } = *company;
+    pub fn connect(membership: &Membership<'_>) -> Result<Self> {
+        let Membership { members, place, .. } = *membership;
         let listener = TcpListener::bind((members[place].address, 0)).map_err(unusable)?;
         let password = ring::rand::generate::<Password>(&ring::rand::SystemRandom::new()).map_err(unusable)?.expose();
-        let doors = company.gather((listener.local_addr().map_err(unusable)?, password))?;
+        let endpoints = membership.gather((listener.local_addr().map_err(unusable)?, password))?;
         // Each caller has a thread of its own, so that one that says nothing holds up no other.
         let (greeted, callers) = mpsc::channel();
         std::thread::spawn(move || {
@@ -54,7 +54,7 @@ impl Mesh {
                 std::thread::Builder::new().spawn(greet).ok();
             }
         });
-        let members = members.iter().zip(doors).map(|(member, (address, password))| Door {
+        let members = members.iter().zip(endpoints).map(|(member, (address, password))| Peer {
             node: member.node.to_string(),
             address,
             password,
@@ -69,17 +69,17 @@ impl Mesh {
             if let Some(link) = self.members[other].link.get() {
                 return Ok(link);
             }
-            let (door, link) = if other < self.place {
+            let (peer, link) = if other < self.place {
                 let mut link = TcpStream::connect(self.members[other].address).map_err(|it| self.lost(other, &it))?;
                 link.write_all(&self.members[self.place].password).map_err(|error| self.lost(other, &error))?;
                 (Some(&self.members[other]), link)
             } else {
                 let (given, link) = self.callers.recv().map_err(unusable)?;
-                (self.members[self.place + 1..].iter().find(|door| door.password == given), link)
+                (self.members[self.place + 1..].iter().find(|peer| peer.password == given), link)
             };
-            if let Some(door) = door {
+            if let Some(peer) = peer {
                 link.set_nodelay(true).and_then(|()| link.set_nonblocking(true)).map_err(unusable)?;
-                door.link.get_or_init(|| link);
+                peer.link.get_or_init(|| link);
             }
         }
     }

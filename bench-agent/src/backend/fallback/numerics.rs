@@ -64,7 +64,8 @@ pub fn advect(rings: &[u32], advanced: &mut [u32], count: usize) {
 pub fn fourier(frames: &[u32], power: &mut [u32]) {
     let turns: [(f32, f32); FRAME] = std::array::from_fn(|step| (TAU * step as f32 / FRAME as f32).sin_cos());
     for (index, power) in power.iter_mut().enumerate() {
-        let (mut real, mut imaginary) = (0.0, 0.0);
+        let mut real = 0.0;
+        let mut imaginary = 0.0;
         for (at, sample) in frames[index / FRAME * FRAME..][..FRAME].iter().enumerate() {
             let windowed = f32::from_bits(*sample) * (0.5 - 0.5 * turns[at].1);
             let (sine, cosine) = turns[at * (index % FRAME) % FRAME];

@@ -15,7 +15,7 @@ use assay_report::{
 };
 use serde_json::Value;
 
-use super::protocol::{Assignment, Hello, Order, VERSION, Word, time_limit};
+use super::protocol::{Assignment, Hello, Order, Reply, VERSION, time_limit};
 
 /// What a member has beyond its test's limit, to end a process that is stuck in the driver.
 const SLACK: Duration = Duration::from_secs(30);
@@ -25,11 +25,11 @@ pub struct Check {
     pub survey: Survey,
     /// What has yet to be sent, and shown.
     pub orders: Vec<(usize, Order)>,
-    pub news: Vec<News>,
-    seats: BTreeMap<usize, Member>,
+    pub news: Vec<Progress>,
+    admitted: BTreeMap<usize, Member>,
     /// Those who have come and are not in the survey yet, by link.
-    lobby: BTreeMap<usize, Entry>,
-    /// Every name that is in the survey or the lobby.
+    pending: BTreeMap<usize, Entry>,
+    /// Every name that is in the survey or the pending.
     names: BTreeSet<Name>,
     hardware: Option<Label>,
     /// Where other machines reach this one, whose own name may lead to loopback.
@@ -59,7 +59,7 @@ struct Test {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum News {
+pub enum Progress {
     Joined(Name, usize, usize),
     /// Somebody is refused or lost.
     Trouble(String),
@@ -74,8 +74,8 @@ impl Check {
             survey,
             orders: Vec::new(),
             news: Vec::new(),
-            seats: BTreeMap::new(),
-            lobby: BTreeMap::new(),
+            admitted: BTreeMap::new(),
+            pending: BTreeMap::new(),
             names: BTreeSet::new(),
             hardware: None,
             own_address: None,
@@ -97,17 +97,17 @@ impl Check {
         let word = line
             .map_err(str::to_owned)
             .and_then(|line| serde_json::from_str(line).map_err(|error| format!("sent what cannot be read: {error}")));
-        match (self.seats.contains_key(&link), line, word) {
+        match (self.admitted.contains_key(&link), line, word) {
             (false, Ok(line), Err(_)) => {
                 if let Err(why) = self.admit(link, line) {
-                    self.news.push(News::Trouble(format!("refused {from}: {why}")));
+                    self.news.push(Progress::Trouble(format!("refused {from}: {why}")));
                     let refusal = Problem::new(Cause::SetupError, format!("the coordinator refused it: {why}"));
                     self.orders.push((link, Order::Leave(refusal)));
                 }
             }
             (false, ..) => {}
-            (true, _, Ok(Word::Gives(rail, value))) => self.gather(link, rail, value),
-            (true, _, Ok(Word::Saw(entry))) => self.note(link, *entry),
+            (true, _, Ok(Reply::Gives(rail, value))) => self.gather(link, rail, value),
+            (true, _, Ok(Reply::Saw(entry))) => self.note(link, *entry),
             (true, _, Err(fate)) => self.dismiss(link, Problem::new(Cause::MemberLost, format!("it {fate}"))),
         }
     }
@@ -129,9 +129,9 @@ impl Check {
         }
         self.own_address = self.own_address.or(Some(dialled).filter(|dialled| !dialled.is_loopback()));
         self.names.insert(entry.node.clone());
-        self.news.push(News::Joined(entry.node.clone(), self.names.len(), expected));
-        self.seats.insert(link, Member { node: entry.node.clone(), address, key: String::new() });
-        self.lobby.insert(link, entry.clone());
+        self.news.push(Progress::Joined(entry.node.clone(), self.names.len(), expected));
+        self.admitted.insert(link, Member { node: entry.node.clone(), address, key: String::new() });
+        self.pending.insert(link, entry.clone());
         entry.problem.into_iter().for_each(|problem| self.dismiss(link, problem));
         Ok(())
     }
@@ -152,12 +152,12 @@ impl Check {
             let has_failed = entry.pairs.iter().any(|test| test.failure.is_some())
                 || entry.all_to_all.iter().any(|test| test.failure.is_some());
             self.release(link, has_failed || problem.is_some());
-            self.survey.entries.push(Entry { node: self.seats[&link].node.clone(), ..entry });
+            self.survey.entries.push(Entry { node: self.admitted[&link].node.clone(), ..entry });
         }
         if let Some(problem) = problem {
             self.dismiss(link, problem);
         } else if self.stage == Stage::Finishing {
-            self.seats.remove(&link);
+            self.admitted.remove(&link);
         }
     }
 
@@ -171,11 +171,11 @@ impl Check {
     }
 
     fn dismiss(&mut self, link: usize, problem: Problem) {
-        let Some(Member { node, .. }) = self.seats.remove(&link) else { return };
+        let Some(Member { node, .. }) = self.admitted.remove(&link) else { return };
         self.release(link, true);
-        self.news.push(News::Trouble(format!("{node} takes no further part: {problem}")));
+        self.news.push(Progress::Trouble(format!("{node} takes no further part: {problem}")));
         self.orders.push((link, Order::Leave(problem.clone())));
-        match self.lobby.remove(&link) {
+        match self.pending.remove(&link) {
             // It may come again.
             Some(_) if problem.cause == Cause::MemberLost => _ = self.names.remove(&node),
             entry => {
@@ -207,14 +207,14 @@ impl Check {
         if self.rounds != 1 {
             self.seat_the_lobby();
         }
-        for member in self.seats.values_mut().filter(|member| member.address.is_loopback()) {
+        for member in self.admitted.values_mut().filter(|member| member.address.is_loopback()) {
             member.address = self.own_address.unwrap_or(member.address);
         }
         let evidence = Evidence::of(&self.survey);
         let Some(round) = next_round(&evidence, self.rounds) else { return self.finish(now) };
         self.stage = Stage::Testing;
         self.rounds += 1;
-        let links: HashMap<&Name, usize> = self.seats.iter().map(|(link, member)| (&member.node, *link)).collect();
+        let links: HashMap<&Name, usize> = self.admitted.iter().map(|(link, member)| (&member.node, *link)).collect();
         let test = |nodes: &[usize]| Test {
             links: nodes.iter().filter_map(|node| links.get(&evidence.nodes[*node].name).copied()).collect(),
             ..Test::default()
@@ -225,7 +225,7 @@ impl Check {
         };
         let settings = &self.survey.settings;
         for (number, test) in self.tests.iter().enumerate() {
-            let members: Vec<Member> = test.links.iter().map(|link| self.seats[link].clone()).collect();
+            let members: Vec<Member> = test.links.iter().map(|link| self.admitted[link].clone()).collect();
             for (place, link) in test.links.iter().enumerate() {
                 let assignment =
                     Assignment { round: self.rounds, settings: settings.clone(), members: members.clone(), place };
@@ -235,16 +235,16 @@ impl Check {
         }
         let largest = self.tests.iter().map(|test| test.links.len()).max().unwrap_or_default();
         self.deadline = now + time_limit(settings, largest) + SLACK;
-        self.news.push(News::Began(self.rounds, round));
+        self.news.push(Progress::Began(self.rounds, round));
     }
 
     /// Nodes that are not like most cannot be held against them.
     fn seat_the_lobby(&mut self) {
         let mut counts: BTreeMap<&Option<Label>, usize> = BTreeMap::new();
-        self.lobby.values().for_each(|entry| *counts.entry(&entry.hardware).or_default() += 1);
+        self.pending.values().for_each(|entry| *counts.entry(&entry.hardware).or_default() += 1);
         let commonest = counts.into_iter().max_by_key(|(_, count)| *count).and_then(|(hardware, _)| hardware.clone());
         self.hardware = self.hardware.take().or(commonest);
-        for (link, entry) in std::mem::take(&mut self.lobby) {
+        for (link, entry) in std::mem::take(&mut self.pending) {
             let unlike = entry.hardware.clone().zip(self.hardware.clone()).filter(|(own, usual)| own != usual);
             self.survey.entries.push(entry);
             if let Some((own, usual)) = unlike {
@@ -259,13 +259,13 @@ impl Check {
         self.seat_the_lobby();
         self.stage = Stage::Finishing;
         self.tests.clear();
-        self.awaited = self.seats.keys().map(|link| (*link, 0)).collect();
-        self.orders.extend(self.seats.keys().map(|link| (*link, Order::Finish)));
+        self.awaited = self.admitted.keys().map(|link| (*link, 0)).collect();
+        self.orders.extend(self.admitted.keys().map(|link| (*link, Order::Finish)));
         self.deadline = now + SLACK;
     }
 }
 
-impl fmt::Display for News {
+impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Joined(node, count, expected) => write!(f, "{node} joined: {count} of {expected}"),

@@ -42,7 +42,7 @@ fn play(check: &mut Check, turns: usize, mute: &[usize]) -> String {
                 Order::Finish => entry.finished = true,
                 _ => continue,
             }
-            say(check, link, Word::Saw(entry.into()));
+            say(check, link, Reply::Saw(entry.into()));
         }
     }
     let words = diagnose(&Evidence::of(&check.survey)).nodes.into_iter().map(|node| match node.state {
@@ -98,6 +98,6 @@ fn a_part_that_is_given_after_the_last_round_is_dropped() {
     let mut check = expecting(1);
     say(&mut check, 0, hello("a", "CPU"));
     check.advance(Instant::now());
-    say(&mut check, 0, Word::Gives(0, json!(1)));
+    say(&mut check, 0, Reply::Gives(0, json!(1)));
     assert_eq!(check.orders, [(0, Order::Finish)]);
 }

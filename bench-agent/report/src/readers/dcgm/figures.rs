@@ -17,7 +17,7 @@ static NOTES: LazyLock<[Regex; 4]> = LazyLock::new(|| {
         format!(r"approximately {value} gigaflops"),
         format!(r"(?:power average:|average power usage:)\s*{value} ?W"),
     ]
-    .map(|pattern| Regex::new(&format!("(?-u){pattern}")).expect("the pattern is fixed"))
+    .map(|text| crate::readers::pattern(&text))
 });
 
 pub fn metrics() -> Vec<Metric> {

@@ -71,8 +71,7 @@ fn read(text: &str, invocation: &Invocation, findings: &mut Findings) -> Result<
 
 /// The hosts that the output's lists of ranks name.
 pub fn nccl_hosts(text: &str) -> BTreeSet<&str> {
-    static IN_JSON: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?-u)"hostname" *: *"([!#-~]+)""#).expect("the pattern is fixed"));
+    static IN_JSON: LazyLock<Regex> = LazyLock::new(|| super::pattern(r#""hostname" *: *"([!#-~]+)""#));
     let in_text = text.lines().filter_map(text::rank_line).filter_map(text::host);
     in_text.chain(IN_JSON.captures_iter(text).filter_map(|found| Some(found.get(1)?.as_str()))).collect()
 }

@@ -9,8 +9,7 @@ use super::super::Findings;
 /// `Device 0: MODEL (ADDRESS)`; under MPI after `Process 0 (HOST):`; in JSON with no word before the number.
 static DEVICE: LazyLock<Regex> = LazyLock::new(|| {
     let start = r#"Process +(\d+) \(([\w.-]+)\): device \d+|(?:Device |")(\d+)"#;
-    Regex::new(&format!(r"(?-u)(?:{start}): ([ -'*-~]+) \([0-9a-f]+:[0-9a-f]+:[0-9a-f]+\)"))
-        .expect("the pattern is fixed")
+    crate::readers::pattern(&format!(r"(?:{start}): ([ -'*-~]+) \([0-9a-f]+:[0-9a-f]+:[0-9a-f]+\)"))
 });
 
 pub fn record(text: &str, findings: &mut Findings) {

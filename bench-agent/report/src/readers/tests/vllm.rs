@@ -40,3 +40,15 @@ fn other_loads_are_other_series_and_other_models_are_refused() {
     let two_models = format!("{JSON}{}", JSON.replace("example/model", "other"));
     assert_eq!(cause(VllmBench, &two_models, "line 2: it is of other"), Cause::UnreadableOutput);
 }
+
+#[test]
+fn a_table_is_of_the_model_in_the_arguments_before_it() {
+    let arguments = "Namespace(backend='vllm', served_model='no', model='example/model', num_prompts=100)";
+    assert_eq!(read_as(VllmBench, &format!("{arguments}\n{TABLE}")).workload.as_deref(), Some("example/model"));
+}
+
+#[test]
+fn a_clean_result_does_not_hide_a_table_with_failed_requests() {
+    let both = format!("{}{JSON}", seed!("vllm/doubt-table.txt"));
+    assert_eq!(cause(VllmBench, &both, "40 of 100 requests failed"), Cause::CommandFailed);
+}
