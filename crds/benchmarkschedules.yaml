@@ -1476,7 +1476,7 @@ spec:
                       maxLength: 2048
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     reason:
                       description: Why, in one word.
@@ -1544,7 +1544,7 @@ spec:
                 format: date-time
                 type: string
               observedGeneration:
-                description: The generation that this status speaks of; -1 until the operator has seen the schedule.
+                description: The generation that this status describes; -1 until the operator has seen the schedule.
                 format: int64
                 type: integer
               startsLeftOut:

@@ -616,7 +616,7 @@ spec:
                       maxLength: 2048
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     reason:
                       description: Why, in one word.
@@ -677,7 +677,7 @@ spec:
                       maxLength: 128
                       type: string
                     coverage:
-                      description: The share of the window that was observed. The other figures speak of that part only.
+                      description: The share of the window that was observed. The other figures describe that part only.
                       maxLength: 128
                       type: string
                     groups:
@@ -771,7 +771,7 @@ spec:
                 maxItems: 20
                 type: array
               observedGeneration:
-                description: The generation that this status speaks of; -1 until the operator has seen the object.
+                description: The generation that this status describes; -1 until the operator has seen the object.
                 format: int64
                 type: integer
               queue:
@@ -844,7 +844,7 @@ spec:
                     maxLength: 128
                     type: string
                   coverage:
-                    description: The share of the window that was observed. The other figures speak of that part only.
+                    description: The share of the window that was observed. The other figures describe that part only.
                     maxLength: 128
                     type: string
                   groups:

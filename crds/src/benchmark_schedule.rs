@@ -178,7 +178,7 @@ pub struct TemplateMetadata {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ScheduleStatus {
-    /// The generation that this status speaks of; -1 until the operator has seen the schedule.
+    /// The generation that this status describes; -1 until the operator has seen the schedule.
     pub observed_generation: i64,
     /// The latest time of the schedule that was started or left out.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -74,7 +74,7 @@ pub fn schema(_: &mut SchemaGenerator) -> Schema {
                 "status": {"type": "string", "enum": ["True", "False", "Unknown"], "description": "Whether it holds."},
                 "reason": {"type": "string", "maxLength": 64, "description": "Why, in one word."},
                 "message": {"type": "string", "maxLength": 2048, "description": "Why, for people."},
-                "observedGeneration": {"type": "integer", "description": "The generation that it speaks of."},
+                "observedGeneration": {"type": "integer", "description": "The generation that it describes."},
                 "lastTransitionTime": {"type": "string", "format": "date-time", "description": "When its status last changed."}
             }
         }

@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use crate::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeRelease, NodeVerdict, tenant_slo};
+use crate::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeRelease, NodeVerdict, tenant_slo::TenantSLO};
 
 /// Every kind's definition, as it is installed.
 pub fn manifests() -> Vec<CustomResourceDefinition> {
@@ -16,8 +16,8 @@ pub fn manifests() -> Vec<CustomResourceDefinition> {
         BenchmarkSchedule::crd(),
         NodeVerdict::crd(),
         NodeRelease::crd(),
+        TenantSLO::crd(),
     ];
-    crds.extend(tenant_slo::crds());
     for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
         let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) else {
             continue;

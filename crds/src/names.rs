@@ -37,6 +37,11 @@ pub fn label_value(name: &str) -> String {
     if name.len() <= LABEL_VALUE_LENGTH { name.to_owned() } else { hashed(name, &[name], LABEL_VALUE_LENGTH) }
 }
 
+/// Whether it holds only what the key or value of a label or a taint may.
+pub fn has_only_label_characters(word: &str) -> bool {
+    word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

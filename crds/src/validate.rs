@@ -21,7 +21,8 @@ static SCHEMAS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
 
 /// Applies defaults, checks fields, schema and CEL rules, and decodes. Like the API server, it drops a `status`.
 pub fn admit<K: Resource<DynamicType = ()> + DeserializeOwned>(mut object: Value) -> Result<K, Invalid> {
-    let (api_version, kind) = (K::api_version(&()), K::kind(&()));
+    let api_version = K::api_version(&());
+    let kind = K::kind(&());
     let schema = SCHEMAS.get(&*kind).filter(|_| object["apiVersion"] == *api_version && object["kind"] == *kind);
     let (Some(schema), Some(fields)) = (schema, object.as_object_mut()) else {
         return Err(Invalid(vec![format!("expected apiVersion {api_version} and kind {kind}")]));

@@ -4,7 +4,7 @@ mod compressed;
 
 use std::collections::BTreeMap;
 
-use assay_report::{Backend, Finite, Label, Report, Sharing, Text};
+use assay_report::{Backend, Finite, Gpu, Label, Report, Sharing, Text};
 pub use compressed::{CompressedEvidence, DamagedEvidence};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::CustomResource;
@@ -257,6 +257,11 @@ impl Evidence {
     /// The report of each step.
     pub fn reports(&self) -> impl Iterator<Item = &Report> {
         self.steps.iter().map(|step| &step.report)
+    }
+
+    /// The node's GPUs, by the first report that lists any.
+    pub fn gpus(&self) -> &[Gpu] {
+        self.reports().map(|report| &report.environment.gpus[..]).find(|gpus| !gpus.is_empty()).unwrap_or_default()
     }
 }
 

@@ -178,7 +178,7 @@ impl FromStr for Toleration {
     fn from_str(text: &str) -> Result<Self, String> {
         let (taint, effect) = text.split_once(':').map_or((text, None), |(taint, effect)| (taint, Some(effect)));
         let (key, value) = taint.split_once('=').map_or((taint, None), |(key, value)| (key, Some(value)));
-        let is_plain = |word: &str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+        let is_plain = crate::names::has_only_label_characters;
         if taint != "*" && (key.is_empty() || !is_plain(key) || !value.is_none_or(is_plain)) {
             return Err("write it as KEY[=VALUE][:EFFECT], such as sku=gpu:NoSchedule".to_owned());
         }

@@ -112,7 +112,8 @@ impl Changes {
                 Some(at) => size(&last.keys.remove(at)),
                 None => size(&self.series.pop()).saturating_sub(1),
             };
-            (excess, self.keys_omitted) = (excess.saturating_sub(freed), self.keys_omitted + 1);
+            excess = excess.saturating_sub(freed);
+            self.keys_omitted += 1;
         }
     }
 

@@ -96,6 +96,11 @@ pub struct Figure {
 }
 
 impl Outcome {
+    /// With the node, launch or file that it is about before its message.
+    pub fn about(self, subject: impl std::fmt::Display) -> Self {
+        Self { message: format!("{subject}: {}", self.message).into(), ..self }
+    }
+
     pub fn pass(reason: Reason, message: impl Into<Text>) -> Self {
         Self { verdict: Verdict::Pass, reason, message: message.into() }
     }

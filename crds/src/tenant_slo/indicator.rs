@@ -34,6 +34,11 @@ impl Indicator {
     pub fn counts_workloads(&self) -> bool {
         matches!(self, Self::QueueTime(_) | Self::JobCompletion(_) | Self::Preemption(_))
     }
+
+    /// Whether its figures are whole only while the operator watches every kind of workload, and claims.
+    pub fn needs_workloads(&self) -> bool {
+        self.counts_workloads() || matches!(self, Self::NodeHealth(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,15 +7,10 @@ mod status;
 pub use alerting::*;
 use assay_report::{Duration, schema};
 pub use indicator::*;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResource, CustomResourceExt};
+use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 pub use status::*;
-
-pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
-    vec![TenantSLO::crd()]
-}
 
 /// The objectives of the workloads in this namespace, and who hears when they are at risk.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -116,6 +111,13 @@ impl GroupBy {
 
 fn default_max_groups() -> u32 {
     10
+}
+
+impl Objective {
+    /// The share of events that may be bad.
+    pub fn budget(&self) -> f64 {
+        (100.0 - self.target) / 100.0
+    }
 }
 
 fn default_window() -> Duration {

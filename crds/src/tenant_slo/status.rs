@@ -19,7 +19,7 @@ pub const WORKLOADS_WATCHED: &str = "WorkloadsWatched";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SloStatus {
-    /// The generation that this status speaks of; -1 until the operator has seen the object.
+    /// The generation that this status describes; -1 until the operator has seen the object.
     pub observed_generation: i64,
     /// Ready is True once the PrometheusRule is applied; it says nothing about the objectives. Also Reconciling,
     /// Stalled, RulesLoaded, RetentionSufficient and WorkloadsWatched.
@@ -89,7 +89,7 @@ pub struct ObjectiveStatus {
     /// The share of the error budget that is left, rounded down. It may be below 0%.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub budget_remaining: Option<Label>,
-    /// The share of the window that was observed. The other figures speak of that part only.
+    /// The share of the window that was observed. The other figures describe that part only.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub coverage: Option<Label>,
     /// The alerts that are firing.

@@ -73,7 +73,7 @@ impl<'a> Builder<'a> {
 
     /// The share of events that may be bad.
     pub(crate) fn budget(&self) -> f64 {
-        tidy((100.0 - self.objective.target) / 100.0)
+        tidy(self.objective.budget())
     }
 
     /// How the objective is named to a person, as a template.
@@ -165,7 +165,7 @@ impl<'a> Builder<'a> {
     }
 
     pub(crate) fn alert(&mut self, pace: Pace, mut alert: Alert) {
-        // What speaks of days stays true through it.
+        // Alerts on windows of days still fire during it.
         if self.has_maintenance && pace != Pace::Long {
             alert.expr = alert.expr.unless(self.recorded(MAINTENANCE).now().equals(1.0)).on(&[]);
         }

@@ -1444,7 +1444,7 @@ spec:
                       maxLength: 2048
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     reason:
                       description: Why, in one word.

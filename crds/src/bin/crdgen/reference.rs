@@ -9,7 +9,8 @@ pub fn reference() -> serde_json::Result<String> {
         seen: Vec::new(),
     };
     for crd in assay_crds::manifests() {
-        let (kind, schema) = (&crd.spec.names.kind, serde_json::to_value(&crd.spec.versions[0].schema)?);
+        let kind = &crd.spec.names.kind;
+        let schema = serde_json::to_value(&crd.spec.versions[0].schema)?;
         let root = &schema["openAPIV3Schema"];
         page.text += &format!(
             "\n## {kind}\n\n{}\n\n| field | type | description |\n|---|---|---|\n",

@@ -74,7 +74,8 @@ mod tests {
         ) {
             let value = |units: u32, scale: i32| f64::from(units) / 10f64.powi(scale);
             let threshold = value(units, scale);
-            let (above, exactly) = (regex(above(threshold)), regex(exactly(threshold)));
+            let above = regex(above(threshold));
+            let exactly = regex(exactly(threshold));
             let near = [(units, scale), (units * 10 + 1, scale + 1), (units * 10 - 1, scale + 1), (units + 1, scale)];
             for edge in others.into_iter().chain(near).map(|(units, scale)| value(units, scale)) {
                 for text in [format!("{edge}"), format!("{edge:.6}")] {

@@ -22,6 +22,8 @@ use crate::{
 
 /// With the two minutes that confirm it, a hang pages within five.
 const HUNG: Duration = Duration::from_secs(150);
+/// One request shows for a scrape less than this, and so never for those two minutes. It holds two scrapes a minute apart.
+const ARRIVING: Duration = Duration::from_secs(123);
 /// The labels in which servers have a request's path.
 const PATHS: &[&str] = &["handler", "endpoint"];
 const MODEL: &str = "model";
@@ -35,7 +37,7 @@ pub(super) fn add(rules: &mut Builder, spec: &InferenceAvailability) -> Result<M
     let liveness = Liveness {
         signs: [requests.clone()].into_iter().chain(servers.gauges(rules)).collect(),
         still_empty: servers.still_empty(rules),
-        hung: servers.hung(rules, HUNG, |each| rules.total(each)),
+        hung: servers.hung(rules, ARRIVING, HUNG, |each| rules.total(each)),
         without_workers: without_workers(rules, &servers),
         look_at: format!("Look at the {server} pods and their events. If it is meant to be absent, set scalesToZero."),
     };

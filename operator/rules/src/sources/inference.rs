@@ -91,17 +91,24 @@ impl<'a> Servers<'a> {
         any(self.gauges(rules).map(|gauge| gauge.now()).chain(self.still_empty(rules))).unless(any(served)).on(&[])
     }
 
-    /// Has a sample for each `sum` that requests came to over `range`, and whose counters of progress stood still.
-    pub(super) fn hung(&self, rules: &Builder, range: Duration, sum: impl Fn(Expr) -> Expr) -> Expr {
-        let rate = |counter: Metric| sum(self.related(rules, counter).over("rate", range));
+    /// Has a sample for each `sum` that requests came to `within` that time, and whose counters of progress stood still.
+    pub(super) fn hung(
+        &self,
+        rules: &Builder,
+        within: Duration,
+        still_for: Duration,
+        sum: impl Fn(Expr) -> Expr,
+    ) -> Expr {
+        let rate = |counter: Metric| sum(self.related(rules, counter).over("rate", within));
+        let progress = |counter: Metric| sum(self.related(rules, counter).over("rate", still_for));
         let arriving = match self.profile.arrivals {
             Arrivals::Counted(counter) => rate(counter).above(0.0),
             Arrivals::Except { all, refused } => rate(all).above(0.0).unless((rate(all) - rate(refused)).below(NOISE)),
-            Arrivals::Queued(gauge) => sum(self.related(rules, gauge).over("delta", range)).above(0.0),
+            Arrivals::Queued(gauge) => sum(self.related(rules, gauge).over("delta", within)).above(0.0),
         };
         // The first must exist: a server that exports no progress is not hung for that.
-        let still = arriving.and(rate(self.profile.progress[0]).equals(0.0));
-        self.profile.progress[1..].iter().fold(still, |still, &counter| still.unless(rate(counter).above(0.0)))
+        let still = arriving.and(progress(self.profile.progress[0]).equals(0.0));
+        self.profile.progress[1..].iter().fold(still, |still, &counter| still.unless(progress(counter).above(0.0)))
     }
 
     /// A hung replica records neither latency nor errors, so to the other alerts it looks idle.
@@ -112,7 +119,7 @@ impl<'a> Servers<'a> {
         let mut stalled = busy.unless(moving).on(worker).sum().by(REPLICA);
         // An engine that froze while idle leaves its gauges at 0.
         if !matches!(arrivals, Arrivals::Queued(_)) {
-            stalled = stalled.or(self.hung(rules, BASE, |each| each.sum().by(REPLICA)));
+            stalled = stalled.or(self.hung(rules, BASE, BASE, |each| each.sum().by(REPLICA)));
         }
         let alert = Alert {
             name: AlertName::Stalled,

@@ -10,9 +10,10 @@ use crate::{
 
 pub(super) fn add(rules: &mut Builder, spec: &Probe) -> Result<Measured, Refusal> {
     let gauge = rules.scope.parse("gauge", &spec.gauge)?;
-    let probes = gauge.over("count_over_time", BASE);
-    // One NaN would spoil the whole window, and fails every comparison.
-    let failures = (probes.clone() - gauge.over("sum_over_time", BASE)).above(0.0);
+    let successes = gauge.over("sum_over_time", BASE);
+    // A NaN hides the failures beside it, so those minutes count neither way. It fails every comparison.
+    let probes = gauge.over("count_over_time", BASE).and(successes.clone().at_least(0.0));
+    let failures = (gauge.over("count_over_time", BASE) - successes).above(0.0);
     let events = Events {
         total: rules.total(probes) / BASE.as_secs_f64(),
         bad: Bad::Counted(rules.total(failures) / BASE.as_secs_f64()),

@@ -87,6 +87,19 @@ fn an_outage_after_an_idle_hour_costs_the_days_mean_and_is_not_forgotten() {
 }
 
 #[test]
+fn one_abandoned_request_to_an_idle_server_is_no_hang() {
+    let (_, successes, progress) = SERVING[3];
+    let idle = [(40, 150.0), (80, 0.0)];
+    let cancelled = on_pod(r#"dynamo_frontend_requests_total{status="error", error_type="cancelled"}"#);
+    replica(availability("Dynamo").scraped_every(15), "p", successes, &idle)
+        .counter(&on_pod(progress), &idle)
+        .counter(&cancelled, &[(79, 0.0), (1, 1.0), (40, 0.0)])
+        .nothing(30, PAGED)
+        .reads(30, MINUTES_LOST, "0")
+        .run();
+}
+
+#[test]
 fn every_server_that_hangs_as_requests_arrive_is_down() {
     let healthy_then = |later: f64| [(20, 600.0), (20, later)];
     for (server, successes, progress) in SERVING {

@@ -24,3 +24,11 @@ fn a_prober_that_is_gone_is_no_data() {
 fn a_gauge_with_other_values_is_unresolved() {
     probing(&[(15, 200.0)]).firing(15, &["SourceUnresolved"]).run();
 }
+
+#[test]
+fn failures_beside_a_nan_do_not_count_as_good() {
+    Simulation::of("target: 99.9, probe: {gauge: probe_success}")
+        .written(r#"probe_success{namespace="a"}"#, "0+0x9 NaN 0+0x9")
+        .reads(20, SLI, "0.000")
+        .run();
+}

@@ -1,4 +1,5 @@
-//! Writes a promtool unit test, and runs it on Prometheus 2 and 3. Times are minutes, and series have a sample each minute.
+//! Writes a promtool unit test, and runs it on Prometheus 2 and 3, or with `ASSAY_ONE_PROMTOOL` on 3 alone.
+//! Times are minutes, and series have a sample each minute.
 
 use std::{env, fs, path::PathBuf, process::Command};
 
@@ -17,6 +18,7 @@ pub type Stretches<'a> = &'a [(u32, f64)];
 pub struct Simulation {
     groups: Vec<Group>,
     step: u32,
+    scrape_seconds: u32,
     is_native: bool,
     series: Vec<Value>,
     queries: Vec<Value>,
@@ -31,12 +33,25 @@ impl Simulation {
 
     pub fn of_all(rendered: impl IntoIterator<Item = Rendered>) -> Self {
         let groups = rendered.into_iter().flat_map(|rendered| rendered.rule.spec.groups).collect();
-        Self { groups, step: 1, is_native: false, series: Vec::new(), queries: Vec::new(), alerts: Vec::new() }
+        Self {
+            groups,
+            step: 1,
+            scrape_seconds: 60,
+            is_native: false,
+            series: Vec::new(),
+            queries: Vec::new(),
+            alerts: Vec::new(),
+        }
     }
 
     /// promtool evaluates every group at one interval. Five minutes is the longest that loses no event.
     pub fn every(self, step: u32) -> Self {
         Self { step, ..self }
+    }
+
+    /// Stretches then count scrapes in place of minutes.
+    pub fn scraped_every(self, scrape_seconds: u32) -> Self {
+        Self { scrape_seconds, ..self }
     }
 
     /// promtool's clock starts in 1970, so the rules are told the time with an offset.
@@ -63,6 +78,12 @@ impl Simulation {
 
     pub fn gauge(self, series: &str, stretches: Stretches) -> Self {
         self.samples(series, std::iter::once(stretches[0].1).chain(minutes(stretches)))
+    }
+
+    /// A series in promtool's own notation.
+    pub fn written(mut self, series: &str, values: &str) -> Self {
+        self.series.push(json!({"series": series, "values": values}));
+        self
     }
 
     /// A native histogram in promtool's notation, which only version 3 reads. `each_minute` is what it gains.
@@ -149,11 +170,12 @@ impl Simulation {
             "rule_files": ["rules.json"],
             "evaluation_interval": format!("{}m", self.step),
             "group_eval_order": self.groups.iter().map(|group| &group.name).collect::<Vec<_>>(),
-            "tests": [{"interval": "1m", "input_series": self.series, "promql_expr_test": self.queries, "alert_rule_test": self.alerts}],
+            "tests": [{"interval": format!("{}s", self.scrape_seconds), "input_series": self.series, "promql_expr_test": self.queries, "alert_rule_test": self.alerts}],
         });
         fs::write(folder.path().join("rules.json"), json!({"groups": self.groups}).to_string()).unwrap();
         fs::write(folder.path().join("test.json"), test.to_string()).unwrap();
-        for program in [Some(third()), (!self.is_native).then(|| "promtool".into())].into_iter().flatten() {
+        let runs_second = !self.is_native && env::var_os("ASSAY_ONE_PROMTOOL").is_none();
+        for program in [Some(third()), runs_second.then(|| "promtool".into())].into_iter().flatten() {
             let mut promtool = Command::new(&program);
             promtool.args(self.is_native.then_some("--enable-feature=native-histograms"));
             // Each step allocates a little, and with the default setting half of the time goes to collecting it.

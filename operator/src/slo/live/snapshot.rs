@@ -32,8 +32,10 @@ pub struct Figures {
     pub whole: Attained,
     /// By the group's name, which is empty without `groupBy`.
     pub groups: BTreeMap<String, Attained>,
-    /// Some of the groups that are past the cap, and how many those are.
-    pub left_out: (BTreeSet<String>, u32),
+    /// Some of the groups that are past the cap.
+    pub left_out: BTreeSet<String>,
+    /// How many are past it.
+    pub left_out_count: u32,
     pub is_in_doubt: bool,
     pub is_in_maintenance: bool,
     /// The bucket edges around the threshold in seconds, while there is none at it.
@@ -115,10 +117,10 @@ impl Figures {
                     self.groups.entry(group).or_default().add(name, value);
                 }
             }
-            LEFT_OUT if self.left_out.0.len() >= GroupBy::MAX_GROUPS => {}
+            LEFT_OUT if self.left_out.len() >= GroupBy::MAX_GROUPS => {}
             LEFT_OUT => {
-                self.left_out.0.insert(group);
-                self.left_out.1 = value as u32;
+                self.left_out.insert(group);
+                self.left_out_count = value as u32;
             }
             DOUBT => self.is_in_doubt = true,
             MAINTENANCE => self.is_in_maintenance |= value > 0.0,

@@ -74,7 +74,7 @@ fn rows<'a>(slo: &'a TenantSLO, outcome: &'a Outcome, answer: &'a Answer, worklo
             unwatched: workloads
                 .unwatched
                 .as_ref()
-                .filter(|_| spec.indicator.counts_workloads())
+                .filter(|_| spec.indicator.needs_workloads())
                 .map(|(_, message)| &**message),
         })
         .collect()
@@ -146,8 +146,8 @@ fn retention(slo: &TenantSLO, answer: &Answer) -> Option<Finding> {
             Some(false),
             Reason::RetentionTooShort,
             format!(
-                "Prometheus keeps samples for {kept}, but the longest window is {window}, so its figures speak of the \
-                 last {kept} only. Raise the retention or shorten the window."
+                "Prometheus keeps samples for {kept}, but the longest window is {window}, so its figures cover only the \
+                 last {kept}. Raise the retention or shorten the window."
             ),
         ),
         Some(kept) => (Some(true), Reason::RetentionCoversWindow, format!("Prometheus keeps samples for {kept}.")),

@@ -84,21 +84,16 @@ impl Row<'_> {
         Some((figures, observed))
     }
 
-    /// The share of events that may be bad.
-    fn budget(&self) -> f64 {
-        (100.0 - self.spec.target) / 100.0
-    }
-
-    /// Not the recorded figure, which speaks of an earlier target until its group has run.
+    /// Not the recorded figure, which is for an earlier target until its group has run.
     fn budget_remaining(&self, attained: Attained) -> Option<f64> {
-        let left = 1.0 - (1.0 - attained.sli?) / self.budget();
+        let left = 1.0 - (1.0 - attained.sli?) / self.spec.budget();
         Some((left * 1e9).round() / 1e9)
     }
 
     fn state(&self, attained: Attained) -> State {
         let Some((figures, observed)) = self.current() else { return State::Unknown };
         let undecided = attained.undecided.filter(|share| *share > NOISE).unwrap_or_default();
-        let undecided_of_budget = undecided / self.budget();
+        let undecided_of_budget = undecided / self.spec.budget();
         match self.budget_remaining(attained) {
             Some(left) if left < 0.0 => State::Missed,
             _ if !observed => State::NoData,
@@ -152,8 +147,8 @@ impl Row<'_> {
 }
 
 fn left_out(figures: &Figures) -> Option<String> {
-    let (names, count) = &figures.left_out;
-    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let count = figures.left_out_count;
+    let names: Vec<&str> = figures.left_out.iter().map(String::as_str).collect();
     (!names.is_empty()).then(|| {
         format!("{count} groups are past groupBy.maxGroups and not measured, the busiest being {}.", names.join(", "))
     })

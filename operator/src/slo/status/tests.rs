@@ -123,7 +123,8 @@ fn each_group_has_its_state_and_those_left_out_are_named() {
     slo.spec.objectives[1].group_by = serde_json::from_value(json!({"label": "model_name"})).unwrap();
     let ttft = Figures {
         groups: [("a".into(), measured(1.0).whole), ("b".into(), measured(0.99).whole)].into(),
-        left_out: (["c".into(), "d".into()].into(), 12),
+        left_out: ["c".into(), "d".into()].into(),
+        left_out_count: 12,
         is_in_maintenance: true,
         ..measured(0.99)
     };

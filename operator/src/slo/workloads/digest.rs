@@ -65,7 +65,7 @@ impl Digest {
         Shown {
             queue: own.map_or(before.queue, |own| own.queue.clone()).filter(|_| has_queue_time),
             misses: misses.collect(),
-            unwatched: unwatched.filter(|_| objectives().any(|objective| objective.indicator.counts_workloads())),
+            unwatched: unwatched.filter(|_| objectives().any(|objective| objective.indicator.needs_workloads())),
         }
     }
 }

@@ -15,8 +15,7 @@ const SECOND: SignedDuration = SignedDuration::from_secs(1);
 #[derive(Debug, Default)]
 pub struct Member {
     pub facts: Facts,
-    /// Its place in `KINDS`, and the last list that it was seen in or after.
-    pub listed: (u8, u32),
+    pub listed: Listed,
     pub first_seen: Timestamp,
     /// When it was first seen.
     pub had_run: bool,
@@ -28,17 +27,25 @@ pub struct Member {
     /// Those that the workload has yet to take in.
     pub evictions: Vec<Eviction>,
     pub holds_gpus: bool,
-    pub turn: Turn,
+    pub wait_role: WaitRole,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Listed {
+    /// An object's place in `KINDS`.
+    pub kind: u8,
+    /// The last list that it was seen in or after.
+    pub list: u32,
 }
 
 /// Whether a pod can help to end the present wait.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Turn {
+pub enum WaitRole {
     #[default]
     Fresh,
     /// It was there when the last wait ended.
     Counted,
-    Spent,
+    Excluded,
 }
 
 impl Member {
@@ -161,7 +168,7 @@ impl Members {
             pod.kubelet == Admission::Accepted || member.facts.placed.is_some_and(|at| at + KUBELET_ANSWER <= certain)
         };
         let pods = self.pods().filter(|(member, pod)| {
-            member.turn != Turn::Spent && certain.is_none_or(|certain| is_accepted(member, pod, certain))
+            member.wait_role != WaitRole::Excluded && certain.is_none_or(|certain| is_accepted(member, pod, certain))
         });
         let mut changes: Vec<(Timestamp, i64)> = Vec::new();
         for (placed, left) in pods.filter_map(|(member, _)| member.stay()) {
@@ -177,16 +184,16 @@ impl Members {
     }
 
     /// Takes the pods that an eviction ends out of the next wait. Gives how many pods it had until then.
-    pub fn spend(&mut self, at: Timestamp, is_whole: bool) -> u32 {
+    pub fn exclude_evicted(&mut self, at: Timestamp, is_whole: bool) -> u32 {
         let mut held = 0;
-        for member in self.0.values_mut().filter(|member| member.holds_gpus && member.turn != Turn::Spent) {
+        for member in self.0.values_mut().filter(|member| member.holds_gpus && member.wait_role != WaitRole::Excluded) {
             let has_ended = member.facts.pod().and_then(|pod| pod.phase.ended()).is_some_and(|ended| ended < at);
             // Times are in whole seconds, and the next pods can be made within the same.
-            let is_earlier = member.facts.created < at || member.turn == Turn::Counted;
+            let is_earlier = member.facts.created < at || member.wait_role == WaitRole::Counted;
             held += u32::from(is_earlier && !has_ended && member.deleted.is_none_or(|deleted| deleted >= at));
             let is_evicted = member.evicted_at().is_some_and(|own| own <= at + SECOND);
             if has_ended || is_evicted || (is_whole && is_earlier) {
-                member.turn = Turn::Spent;
+                member.wait_role = WaitRole::Excluded;
             }
         }
         held
@@ -194,7 +201,7 @@ impl Members {
 
     /// From when the workload was busy with earlier steps of its own, and until when.
     pub fn preparation(&self) -> Option<(Timestamp, Option<Timestamp>)> {
-        let current = || self.all().filter(|member| member.deleted.is_none() && member.turn != Turn::Spent);
+        let current = || self.all().filter(|member| member.deleted.is_none() && member.wait_role != WaitRole::Excluded);
         let (preparing, own) = current().find_map(|member| Some((member, member.facts.preparation.as_deref()?)))?;
         let next = current().filter(|member| {
             matches!(member.facts.role, Role::Owner | Role::Pod(_))

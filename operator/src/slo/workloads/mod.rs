@@ -25,7 +25,7 @@ mod watches;
 mod workload;
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -70,11 +70,11 @@ pub fn count(operator: &Operator, caches: Caches, gpus: Gpus, slos: Store<Tenant
     watches::start(operator, &tracker, gpus, caches.has_dra);
     let (notify, outdated) = mpsc::unbounded();
     let (publish, digest) = watch::channel(Digest::default());
-    tokio::spawn(keep_time(caches, slos, tracker, publish, notify));
+    tokio::spawn(tick_forever(caches, slos, tracker, publish, notify));
     Counting { digest, outdated }
 }
 
-async fn keep_time(
+async fn tick_forever(
     caches: Caches,
     slos: Store<TenantSLO>,
     tracker: Shared,
@@ -99,15 +99,26 @@ async fn keep_time(
         notified = versions;
         if tick % TICKS_PER_DIGEST == 0 {
             let digest = Digest::of(&tracker.lock(), now);
-            let mut behind: Vec<_> = all.iter().filter(|slo| digest.shown(slo) != Shown::by(slo)).collect();
+            let behind = all.iter().filter(|slo| digest.shown(slo) != Shown::by(slo)).collect();
             publish.send_replace(digest);
-            // The longest unwritten first.
-            behind.sort_by_key(|slo| slo.metadata.resource_version.as_deref().map(|version| (version.len(), version)));
-            outdated.extend(behind.into_iter().take(STATUSES_PER_DIGEST));
+            outdated.extend(in_turns(behind).take(STATUSES_PER_DIGEST));
         }
         outdated.into_iter().for_each(|slo| drop(notify.unbounded_send(ObjectRef::from_obj(&**slo))));
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
+}
+
+/// The longest unwritten first, and one of each namespace before a second of any: some may never be written.
+fn in_turns(mut behind: Vec<&Arc<TenantSLO>>) -> impl Iterator<Item = &Arc<TenantSLO>> {
+    behind.retain(|slo| slo.metadata.deletion_timestamp.is_none());
+    behind.sort_by_key(|slo| slo.metadata.resource_version.as_deref().map(|version| (version.len(), version)));
+    let mut turns: HashMap<&Option<String>, usize> = HashMap::new();
+    let turn = |slo| {
+        (*turns.entry(&Arc::<TenantSLO>::as_ref(slo).metadata.namespace).and_modify(|it| *it += 1).or_default(), slo)
+    };
+    let mut numbered: Vec<(usize, &Arc<TenantSLO>)> = behind.into_iter().map(turn).collect();
+    numbered.sort_by_key(|(turn, _)| *turn);
+    numbered.into_iter().map(|(_, slo)| slo)
 }
 
 fn recorded(caches: &Caches, node: &str) -> Option<Recorded> {

@@ -10,14 +10,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::{
     facts::{Facts, Group, Id, Phase, Pod, PodSet, Role},
     health::Recorded,
-    members::Member,
+    members::{Listed, Member},
     meters::Tenant,
     workload::{Clock, Workload},
 };
 
 /// More owners than any controller stacks up. A tenant can write a circle of them.
 const DEEPEST: u8 = 6;
-/// How long a deleted object waits for an owner whose watch may be about to start.
+/// How long an object waits for an owner whose watch may be about to start.
 const ORPHAN: SignedDuration = SignedDuration::from_mins(1);
 /// How soon a controller replaces a pod that the kubelet has turned away.
 const AT_ONCE: SignedDuration = SignedDuration::from_secs(10);
@@ -40,7 +40,7 @@ pub struct Namespace {
 #[derive(Debug)]
 struct Claim {
     gpus: u32,
-    listed: (u8, u32),
+    listed: Listed,
 }
 
 impl Namespace {
@@ -48,8 +48,8 @@ impl Namespace {
         self.workloads.is_empty() && self.unsorted.is_empty() && self.claims.is_empty()
     }
 
-    pub fn see(&mut self, id: Id, facts: Facts, listed: (u8, u32), now: Timestamp) {
-        self.kinds |= 1 << listed.0;
+    pub fn see(&mut self, id: Id, facts: Facts, listed: Listed, now: Timestamp) {
+        self.kinds |= 1 << listed.kind;
         if let Role::Claim(gpus) = facts.role {
             if self.claims.insert(id, Claim { gpus, listed }).is_none() {
                 self.claims_changed = true;
@@ -78,8 +78,8 @@ impl Namespace {
     }
 
     /// Deletes the objects of a kind that its last list did not bring.
-    pub fn end_list(&mut self, listed: (u8, u32), last_seen: Timestamp) {
-        let is_missing = |own: (u8, u32)| own.0 == listed.0 && own.1 < listed.1;
+    pub fn end_list(&mut self, listed: Listed, last_seen: Timestamp) {
+        let is_missing = |own: Listed| own.kind == listed.kind && own.list < listed.list;
         self.claims.retain(|_, claim| !is_missing(claim.listed));
         let members = self.workloads.values().flat_map(|workload| &workload.members.0).chain(&self.unsorted);
         let missing: Vec<Id> = members.filter(|(_, member)| is_missing(member.listed)).map(|(id, _)| *id).collect();
@@ -141,6 +141,16 @@ impl Namespace {
         by_owner.or_else(by_group).or(Some((id, 0)))
     }
 
+    /// A LimitRange or a webhook can give GPUs to the pods of an owner that asks for none, and so is never seen.
+    fn has_unseen_owner(&self, id: Id, clock: Clock) -> bool {
+        self.member(id).is_some_and(|member| {
+            member.facts.pod().is_some()
+                && member.gone.or(member.deleted).is_none()
+                && member.first_seen.max(clock.watched_since) + ORPHAN <= clock.certain
+                && member.facts.owner.is_some_and(|owner| self.member(owner.id).is_none())
+        })
+    }
+
     /// An object waits a moment for the others that may claim it, unless its owner has its workload.
     fn sort(&mut self, clock: Clock) {
         if self.unsorted.is_empty() {
@@ -154,14 +164,15 @@ impl Namespace {
             }
         };
         for (key, workload) in &self.workloads {
-            workload.vacancy().into_iter().for_each(|rejected| note(&mut vacancies, *key, rejected));
+            workload.rejected_pod().into_iter().for_each(|rejected| note(&mut vacancies, *key, rejected));
         }
         // Queues' entries first, since they tell which owners of other kinds are workloads.
         let order = self.unsorted.iter().map(|(id, member)| (!member.is_queue(), member.facts.created, *id));
         let mut unsorted: Vec<(bool, Timestamp, Id)> = order.collect();
         unsorted.sort_unstable();
         for (_, created, id) in unsorted {
-            let Some((mut key, mut depth)) = self.place_of(id, 0) else { continue };
+            let alone = || (clock.sees_every_kind && self.has_unseen_owner(id, clock)).then_some((id, 0));
+            let Some((mut key, mut depth)) = self.place_of(id, 0).or_else(alone) else { continue };
             let member = &self.unsorted[&id];
             let is_lone = key == id && member.facts.pod().is_some();
             let open = member.facts.owner.filter(|_| is_lone).and_then(|owner| vacancies.get_mut(&owner.id));

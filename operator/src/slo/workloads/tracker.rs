@@ -11,6 +11,7 @@ use kube::{ResourceExt, api::DynamicObject, runtime::watcher::Event};
 use super::{
     health::Recorded,
     kinds::{Gpus, KINDS},
+    members::Listed,
     meters::{Meters, Tenant},
     namespace::Namespace,
     workload::Clock,
@@ -62,7 +63,7 @@ impl Tracker {
     /// `kind` is a place in `KINDS`.
     pub fn on(&mut self, kind: usize, change: Change<DynamicObject>, gpus: &Gpus, now: Timestamp) {
         let watch = &mut self.watches[kind];
-        let listed = (kind as u8, watch.lists);
+        let listed = Listed { kind: kind as u8, list: watch.lists };
         let is_deleted = matches!(change, Change::Event(Event::Delete(_)));
         let deleted = match change {
             Change::Event(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object)) => {
@@ -102,7 +103,8 @@ impl Tracker {
             Change::Event(Event::InitDone) => {
                 watch.state = State::Current;
                 let last_seen = watch.broken_at.take().unwrap_or(now);
-                self.namespaces.values_mut().for_each(|it| it.end_list((kind as u8, watch.lists), last_seen));
+                let listed = Listed { kind: kind as u8, list: watch.lists };
+                self.namespaces.values_mut().for_each(|it| it.end_list(listed, last_seen));
             }
             _ => {}
         }
@@ -158,7 +160,7 @@ impl Tracker {
         }
         let (watched_since, last_tick) = self.unbroken.unwrap_or((now, now));
         self.unbroken = Some((watched_since, now));
-        let clock = Clock { now, certain: now - LAG, watched_since };
+        let clock = Clock { now, certain: now - LAG, watched_since, sees_every_kind: self.broken() == 0 };
         // Nothing is known of a long pause between two ticks.
         let passed = Duration::try_from(now.duration_since(last_tick)).unwrap_or_default().min(LAG);
         let broken = self.broken();

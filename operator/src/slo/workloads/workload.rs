@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{
     facts::{End, Eviction, Hold, Outcome, Role, Why},
-    members::{AsksForGpus, Member, Members, Turn},
+    members::{AsksForGpus, Member, Members, WaitRole},
     meters::{Tenant, Wait},
     waiting::{After, Outlook, Waiting},
 };
@@ -27,6 +27,8 @@ pub struct Clock {
     pub certain: Timestamp,
     /// Every pod since this time has been seen.
     pub watched_since: Timestamp,
+    /// No watch is broken, so an owner that has not been seen asks for no GPU.
+    pub sees_every_kind: bool,
 }
 
 #[derive(Debug, Default)]
@@ -87,7 +89,7 @@ impl Workload {
     }
 
     /// The pod whose replacement would go on with this wait.
-    pub fn vacancy(&self) -> Option<&Member> {
+    pub fn rejected_pod(&self) -> Option<&Member> {
         let is_open = matches!(self.state, State::NoGpus | State::Waiting(_)) && self.members.is_lone_pod();
         is_open.then(|| self.members.rejected())?
     }
@@ -188,15 +190,15 @@ impl Workload {
         }
         self.was_placed = true;
         for member in self.members.0.values_mut() {
-            if member.turn == Turn::Fresh && member.facts.placed.is_some_and(|placed| placed <= at) {
-                member.turn = Turn::Counted;
+            if member.wait_role == WaitRole::Fresh && member.facts.placed.is_some_and(|placed| placed <= at) {
+                member.wait_role = WaitRole::Counted;
             }
         }
     }
 
     fn evict(&mut self, Eviction { at, cause, why }: Eviction, after: After, tenant: &mut Tenant) {
         let is_running = matches!(self.state, State::Running);
-        let held = self.members.spend(at, after == After::Eviction);
+        let held = self.members.exclude_evicted(at, after == After::Eviction);
         // The pods of a gang go one by one, and that is one eviction. Only a queue can evict what does not run.
         let queue = self.members.queue().filter(|_| after == After::Eviction);
         if is_running || queue.is_some() {

@@ -29,6 +29,14 @@ impl Story {
 }
 
 #[test]
+fn a_pod_that_got_its_gpu_at_admission_counts_by_itself() {
+    let job = object("batch/v1/Job", "plain", 0, json!({"template": {"spec": {"containers": [{"name": "c"}]}}}));
+    let mut story = Story::starting(0, &[]);
+    story.see(job.clone()).see(owned(lone_pod("pod", 0), &job));
+    assert_eq!(story.until(3600).counted(), ["Missed=1"]);
+}
+
+#[test]
 fn a_job_set_that_restarts_and_then_succeeds_counts_once_even_if_it_is_seen_late() {
     let set = job_set(json!([workers(2)]));
     for seen in [0, 1] {

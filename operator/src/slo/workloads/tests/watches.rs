@@ -140,3 +140,16 @@ fn the_chart_allows_every_kind() {
         );
     }
 }
+
+#[test]
+fn statuses_that_are_never_written_keep_no_other_tenant_waiting() {
+    let slo = |(version, (namespace, deleted)): (usize, (&str, Option<&str>))| {
+        let metadata =
+            json!({"namespace": namespace, "resourceVersion": version.to_string(), "deletionTimestamp": deleted});
+        std::sync::Arc::new(serde_json::from_value(json!({"metadata": metadata, "spec": {"objectives": []}})).unwrap())
+    };
+    let all = [("a", Some("2026-01-01T00:00:00Z")), ("a", None), ("a", None), ("b", None)];
+    let all: Vec<_> = all.into_iter().enumerate().map(slo).collect();
+    let order = super::super::in_turns(all.iter().collect()).flat_map(|slo| slo.metadata.resource_version.as_deref());
+    assert_eq!(Vec::from_iter(order), ["1", "3", "2"]);
+}
