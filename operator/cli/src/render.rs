@@ -32,7 +32,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<String> {
     args.settings.check().map_err(|cause| anyhow!(cause))?;
-    let (mut documents, mut refusals, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut documents = Vec::new();
+    let mut refusals = Vec::new();
+    let mut seen = HashSet::new();
     for path in &args.files {
         let file = if path == "-" { "standard input".to_owned() } else { path.display().to_string() };
         for object in read(path).with_context(|| file.clone())? {

@@ -26,6 +26,11 @@ impl Interrupts {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
+    /// Once they are caught, they no longer end the program by themselves.
+    pub async fn may_stop<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! { biased; () = self.next() => Err(anyhow!("interrupted")), done = work => done }
+    }
+
     async fn next(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! { _ = interrupt.recv() => (), _ = terminate.recv() => () }
@@ -36,10 +41,12 @@ impl Interrupts {
 pub async fn follow(
     connection: &Connection,
     run: BenchmarkRun,
-    mut interrupts: Interrupts,
+    interrupts: &mut Interrupts,
     cancel: bool,
 ) -> Result<BenchmarkRun> {
-    let (name, uid, flags) = (run.name_any(), run.uid(), &connection.flags);
+    let name = run.name_any();
+    let uid = run.uid();
+    let flags = &connection.flags;
     let goes_on = format!(
         "benchmarkrun/{name} goes on.\n  Follow it: kubectl assay report {name} {flags} --wait\n  Cancel it: kubectl patch benchmarkrun {name} {flags} --type merge -p '{{\"spec\":{{\"cancel\":true}}}}'"
     );
@@ -73,7 +80,10 @@ async fn poll(connection: &Connection, mut run: BenchmarkRun) -> Result<Option<B
         show(&bar, &run);
         tokio::time::sleep(POLL).await;
         match request(connection.runs().get_opt(&run.name_any())).await {
-            Ok(Some(latest)) if latest.uid() == run.uid() => (run, answered) = (latest, Instant::now()),
+            Ok(Some(latest)) if latest.uid() == run.uid() => {
+                run = latest;
+                answered = Instant::now();
+            }
             Ok(_) => return Ok(None),
             Err(error) if answered.elapsed() > PATIENCE => return Err(error),
             Err(_) => {}

@@ -68,7 +68,7 @@ impl Options {
             None => None,
         };
         let client = client::build(self, config, proxy.as_ref())?;
-        let flags = [vec!["-n".to_owned(), namespace.clone()], self.flags()].concat().join(" ");
+        let flags = shlex::try_join(["-n", &namespace].into_iter().chain(self.flags().iter().map(String::as_str)))?;
         Ok(Connection { client, namespace, flags })
     }
 

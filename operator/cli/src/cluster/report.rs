@@ -49,15 +49,16 @@ pub async fn run(args: &Args) -> Result<Results> {
     let name = args.run.rsplit('/').next().unwrap_or_default();
     let run = request(connection.runs().get(name)).await;
     let mut run = run.with_context(|| format!("in the namespace {}", connection.namespace))?;
+    let mut interrupts = Interrupts::catch()?;
     if args.wait {
-        run = follow(&connection, run, Interrupts::catch()?, false).await?;
+        run = follow(&connection, run, &mut interrupts, false).await?;
     }
-    results(&connection, &run, args.node.as_deref()).await
+    interrupts.may_stop(results(&connection, &run, args.node.as_deref())).await
 }
 
 pub async fn results(connection: &Connection, run: &BenchmarkRun, only: Option<&str>) -> Result<Results> {
-    let (status, name) =
-        (run.status.clone().unwrap_or_default(), format!("{}/{}", connection.namespace, run.name_any()));
+    let status = run.status.clone().unwrap_or_default();
+    let name = format!("{}/{}", connection.namespace, run.name_any());
     let mut entries = Vec::new();
     let nodes = read_nodes(connection, run, &status, only, &mut entries).await?;
     let mut results = assemble(&name, &status, nodes, only)?;
@@ -89,8 +90,8 @@ fn assemble(name: &str, status: &RunStatus, mut nodes: Vec<Node>, only: Option<&
             ..whole
         }
     };
-    (results.finished, results.advisory) =
-        (status.phase == Phase::Finished, status.advisory && results.verdict == Verdict::Fail);
+    results.finished = status.phase == Phase::Finished;
+    results.advisory = status.advisory && results.verdict == Verdict::Fail;
     results
         .warnings
         .extend(results.advisory.then(|| "the run is advisory, so in the cluster this Fail blocks nothing".into()));
@@ -98,7 +99,8 @@ fn assemble(name: &str, status: &RunStatus, mut nodes: Vec<Node>, only: Option<&
         results.warnings.push("the run has not finished: nodes are held against their peers only at its end".into());
         if results.verdict == Verdict::Pass {
             let Outcome { verdict, reason, .. } = outcome(status);
-            (results.verdict, results.reasons) = (verdict, vec![reason]);
+            results.verdict = verdict;
+            results.reasons = vec![reason];
             results.message = format!("passed so far; {}", results.message).into();
         }
     }
@@ -131,7 +133,8 @@ async fn read_nodes(
         .map(|node| format!(",{}={}", names::NODE_LABEL, names::label_value(node)))
         .unwrap_or_default();
     let selector = format!("{}={}{of_node}", names::RUN_UID_LABEL, run.uid().unwrap_or_default());
-    let (mut params, mut nodes) = (ListParams::default().labels(&selector).limit(PAGE), Vec::new());
+    let mut params = ListParams::default().labels(&selector).limit(PAGE);
+    let mut nodes = Vec::new();
     loop {
         let page = request(api.list(&params)).await.context("reading the run's BenchmarkReports")?;
         let is_wanted = |report: &BenchmarkReport| only.is_none_or(|only| report.spec.nodes().any(|node| node == only));
@@ -157,8 +160,10 @@ fn node(mut report: BenchmarkReport, status: &RunStatus, entries: &mut Vec<Entry
     });
     let evidence = evidence.unwrap_or_default();
     let omitted = evidence.checks_omitted + evidence.changes.as_ref().map_or(0, |changes| changes.keys_omitted);
-    let (checks, scorecard, changes, warnings) =
-        (evidence.checks, evidence.scorecard, evidence.changes, evidence.warnings);
+    let checks = evidence.checks;
+    let scorecard = evidence.scorecard;
+    let changes = evidence.changes;
+    let warnings = evidence.warnings;
     let mut node =
         Node::new(&name, Judgement { backend, checks, figures, scorecard, changes, warnings, ..outcome.into() });
     node.members = members;

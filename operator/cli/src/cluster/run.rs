@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use assay_crds::{BenchmarkRun, benchmark_run::Toleration, validate, yaml};
+use assay_crds::{BenchmarkRun, benchmark_run::Toleration, names::has_only_label_characters, validate, yaml};
 use kube::{ResourceExt, api::PostParams};
 use serde_json::{Value, json};
 
@@ -83,18 +83,19 @@ pub async fn run(args: &Args) -> Result<Answer> {
         return Ok(yaml::write(&object)?.into());
     }
     let connection = args.cluster.connect(run.namespace().as_deref()).await?;
-    let interrupts = Interrupts::catch()?;
+    let mut interrupts = Interrupts::catch()?;
     let run = request(connection.runs().create(&PostParams::default(), &run)).await?;
     eprintln!("benchmarkrun/{} created in {}", run.name_any(), connection.namespace);
-    let run = follow(&connection, run, interrupts, args.cancel_on_interrupt).await?;
-    Answer::of(&report::results(&connection, &run, None).await?, &args.output)
+    let run = follow(&connection, run, &mut interrupts, args.cancel_on_interrupt).await?;
+    Answer::of(&interrupts.may_stop(report::results(&connection, &run, None)).await?, &args.output)
 }
 
 impl Args {
     fn object(&self) -> Result<Value> {
         let blank = || Ok(json!({"apiVersion": "gpuassay.dev/v1alpha1", "kind": "BenchmarkRun"}));
         let mut object = self.filename.as_deref().map_or_else(blank, manifest::read_run)?;
-        let (old, name) = (object["metadata"].take(), self.name.as_ref().map(|name| json!(name)));
+        let old = object["metadata"].take();
+        let name = self.name.as_ref().map(|name| json!(name));
         // What `kubectl get` adds would be refused, or would tie the new run to the old one's owner.
         let kept = ["name", "generateName", "namespace", "labels", "annotations"]
             .map(|field| (field, old.get(field).cloned()));
@@ -114,6 +115,12 @@ impl Args {
             .filter(|_| selector.is_some() || !self.nodes.is_empty())
         {
             nodes.retain(|field, _| field != "names" && field != "selector");
+        }
+        // A class would go before the resource.
+        if let Some(gpus) = object.pointer_mut("/spec/gpus").and_then(Value::as_object_mut)
+            && self.gpu_resource.is_some()
+        {
+            gpus.remove("deviceClassName");
         }
         let changes = [
             ("metadata.name", name),
@@ -187,9 +194,8 @@ fn selector(text: &str) -> Result<Value> {
                     .strip_prefix('!')
                     .map_or((term, "Exists", Vec::new()), |key| (key.trim(), "DoesNotExist", Vec::new())),
             };
-        let is_plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
         ensure!(
-            !key.is_empty() && values.iter().chain([&key]).all(is_plain),
+            !key.is_empty() && values.iter().chain([&key]).all(|word| has_only_label_characters(word)),
             "{term:?} in --selector is not of the form k=v, k!=v, k in (v,w), k notin (v,w), k or !k"
         );
         Ok(if values.is_empty() {

@@ -15,7 +15,7 @@ use super::{is_object_name, request};
 use crate::{
     Answer, exit,
     output::{
-        Receipt, json,
+        TextFormat, json,
         sections::{Row, Section},
         table,
         words::{age, list, or_dash},
@@ -35,8 +35,8 @@ pub struct Args {
     #[arg(value_parser = name)]
     name: String,
     /// The output format
-    #[arg(short, long, value_enum, default_value_t = Receipt::Text, value_name = "FORMAT")]
-    output: Receipt,
+    #[arg(short, long, value_enum, default_value_t = TextFormat::Text, value_name = "FORMAT")]
+    output: TextFormat,
     #[command(flatten)]
     cluster: super::Options,
 }
@@ -56,8 +56,8 @@ pub async fn run(args: &Args) -> Result<Answer> {
     let status = slo.status.clone().unwrap_or_default();
     let verdict = verdict(&slo, &status);
     let text = match args.output {
-        Receipt::Text => text(&slo, &status, Timestamp::now()),
-        Receipt::Json => {
+        TextFormat::Text => text(&slo, &status, Timestamp::now()),
+        TextFormat::Json => {
             json(&json!({"namespace": slo.namespace(), "name": slo.name_any(), "verdict": verdict, "status": status}))?
         }
     };

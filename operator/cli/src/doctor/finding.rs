@@ -105,8 +105,5 @@ impl fmt::Display for Findings {
 
 /// The first few of some names.
 pub fn some(names: &[&str]) -> String {
-    match names.split_at_checked(3) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
+    assay_report::first_few(3, names)
 }

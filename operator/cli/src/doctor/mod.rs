@@ -29,7 +29,7 @@ use crate::{
     cluster::{self, is_object_name},
     manifest,
     nodes::{DEFAULT_NAMESPACE, NAMESPACE_VARIABLE},
-    output::{self, Receipt},
+    output::{self, TextFormat},
 };
 
 /// Say what would stop a first run or a first TenantSLO, and the fix. Changes nothing
@@ -48,8 +48,8 @@ pub struct Args {
     #[arg(long, env = NAMESPACE_VARIABLE, default_value = DEFAULT_NAMESPACE, value_name = "NAMESPACE")]
     operator_namespace: String,
     /// The output format
-    #[arg(short, long, value_enum, default_value_t = Receipt::Text, value_name = "FORMAT")]
-    output: Receipt,
+    #[arg(short, long, value_enum, default_value_t = TextFormat::Text, value_name = "FORMAT")]
+    output: TextFormat,
     #[command(flatten)]
     cluster: cluster::Options,
 }
@@ -74,7 +74,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
     findings.extend(monitoring::check(&cluster, &operator, namespace));
 
     let findings = Findings::new(namespace, findings);
-    let text = if args.output == Receipt::Json { output::json(&findings)? } else { findings.to_string() };
+    let text = if args.output == TextFormat::Json { output::json(&findings)? } else { findings.to_string() };
     Ok(Answer { text, exit_code: findings.exit_code() })
 }
 

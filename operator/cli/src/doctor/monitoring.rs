@@ -30,7 +30,11 @@ struct Selected<'a> {
 }
 
 pub fn check(cluster: &Cluster, operator: &Operator<'_>, namespace: &str) -> Vec<Finding> {
-    if !cluster.optional_kinds.iter().any(|kind| kind == "prometheusrules") {
+    let kinds = match &cluster.optional_kinds {
+        Ok(kinds) => kinds,
+        Err(cause) => return vec![Finding::unchecked("rules", "whether the cluster has PrometheusRules", cause)],
+    };
+    if !kinds.iter().any(|kind| kind == "prometheusrules") {
         let message = "the cluster has no PrometheusRules, so a TenantSLO cannot alert. Runs work without them.";
         return vec![Level::Warning.of("rules", message).fix("Install the Prometheus Operator.")];
     }

@@ -155,7 +155,7 @@ fn of_dra(cluster: &Cluster, operator: &Operator<'_>, spec: &BenchmarkRunSpec, t
         Level::Warning.of("dra", message).fix("Run only one of them on a node.")
     });
     let cannot_taint = operator.flag("node-actions-device-taints").next().is_some()
-        && !cluster.optional_kinds.iter().any(|kind| kind == "devicetaintrules");
+        && cluster.optional_kinds.as_ref().is_ok_and(|kinds| kinds.iter().all(|kind| kind != "devicetaintrules"));
     let cannot_taint = cannot_taint.then(|| {
         let message = "nodeActions.deviceTaints is set and the cluster serves no DeviceTaintRules, so a bad GPU marks its whole node.";
         Level::Warning.of("dra", message).fix("Use Kubernetes 1.37, or turn on the feature gates and the API.")

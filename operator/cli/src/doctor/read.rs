@@ -46,7 +46,7 @@ pub struct Cluster {
     pub flavors: Read<Vec<Value>>,
     pub local_queues: Read<Vec<Value>>,
     /// The plural names of the Prometheus Operator's kinds, and of DRA's that taint.
-    pub optional_kinds: Vec<String>,
+    pub optional_kinds: Read<Vec<String>>,
     pub prometheuses: Read<Vec<Value>>,
     pub service_monitors: Read<Vec<Value>>,
     pub namespaces: Read<Vec<Value>>,
@@ -162,11 +162,12 @@ impl Reader {
         self.in_time(self.post(&format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()), &review, false)).await
     }
 
-    async fn optional_kinds(&self, groups: &[String]) -> Vec<String> {
+    async fn optional_kinds(&self, groups: &[String]) -> Read<Vec<String>> {
         let wanted = groups.iter().filter(|it| it.starts_with("monitoring.coreos.com/") || it.starts_with(dra::GROUP));
         let lists =
-            futures::future::join_all(wanted.map(|it| self.in_time(self.client.list_api_group_resources(it)))).await;
-        lists.into_iter().flatten().flat_map(|list| list.resources).map(|resource| resource.name).collect()
+            futures::future::try_join_all(wanted.map(|it| self.in_time(self.client.list_api_group_resources(it))))
+                .await?;
+        Ok(lists.into_iter().flat_map(|list| list.resources).map(|resource| resource.name).collect())
     }
 
     /// In any namespace. For one who may not list them all, only what is found in the usual one is an answer.
@@ -213,7 +214,7 @@ impl Default for Cluster {
             daemon_sets: Ok(Vec::new()),
             flavors: Ok(Vec::new()),
             local_queues: Ok(Vec::new()),
-            optional_kinds: Vec::new(),
+            optional_kinds: Ok(Vec::new()),
             prometheuses: Ok(Vec::new()),
             service_monitors: Ok(Vec::new()),
             namespaces: Ok(Vec::new()),

@@ -149,7 +149,7 @@ fn step(Loaded { path, launch, input: Input { mut report, .. } }: Loaded<'_>) ->
 }
 
 fn in_file(path: &Path, outcome: Outcome) -> Outcome {
-    Outcome { message: format!("{}: {}", path.display(), outcome.message).into(), ..outcome }
+    outcome.about(path.display())
 }
 
 /// A pod may lose one launch, since nobody can run it again in place. A file that is not whole can be replaced.
@@ -161,8 +161,13 @@ fn damaged(files: &[Loaded<'_>]) -> Option<Outcome> {
     })
 }
 
+/// What the reference lacks is no fault of the candidate.
 fn short(files: &[Loaded<'_>]) -> Option<Outcome> {
-    files.iter().find_map(|file| Some(in_file(file.path, file.input.shortfall.clone()?)))
+    files.iter().find_map(|file| {
+        let outcome = in_file(file.path, file.input.shortfall.clone()?);
+        let is_excused = file.launch.side == Side::Reference && outcome.verdict == Verdict::Fail;
+        Some(if is_excused { Outcome::no_verdict(Reason::TooFewGpus, outcome.message) } else { outcome })
+    })
 }
 
 /// A copy is no repeat and no other side.

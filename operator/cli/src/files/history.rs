@@ -57,7 +57,9 @@ impl<'a> History<'a> {
     }
 
     fn read(&mut self) -> Result<()> {
-        let (mut reader, mut bytes, mut is_ours) = (BufReader::new(&self.file), Vec::new(), None);
+        let mut reader = BufReader::new(&self.file);
+        let mut bytes = Vec::new();
+        let mut is_ours = None;
         for number in 1.. {
             bytes.clear();
             if (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? == 0 {
@@ -89,7 +91,8 @@ impl<'a> History<'a> {
 
     /// Gives each node its latest entry, and appends the new ones in one write.
     pub fn record(mut self, results: &mut Results) -> Result<()> {
-        let (mut lines, checked_at) = (String::from(if self.ends_in_newline { "" } else { "\n" }), Timestamp::now());
+        let mut lines = String::from(if self.ends_in_newline { "" } else { "\n" });
+        let checked_at = Timestamp::now();
         for node in &mut results.nodes {
             node.previous = self.latest.remove(&node.name);
             let past = Past { checked_at, outcome: node.outcome.clone(), figures: node.figures.clone() };

@@ -161,7 +161,7 @@ impl Rules {
             ),
             (None, ..) => format.tool().name,
         };
-        let command: Command = serde_json::from_value(json!({"image": "", "args": [], "format": format}))?;
+        let command = Command::of_saved(format);
         let budgets = self
             .criteria
             .budgets

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use assay_fabric::{Evidence, Test, components};
@@ -12,7 +12,6 @@ use assay_report::{
     plan::{Command, Format},
     readers, size_name,
 };
-use serde_json::json;
 
 /// One recorded fault cost only 28% at this size, and nothing smaller is on record.
 const LEAST_SIZE: u64 = 32 << 20;
@@ -58,14 +57,15 @@ struct Alike {
 #[derive(Default)]
 pub struct PairLogs {
     shapes: BTreeMap<Shape, Alike>,
+    paths: BTreeSet<PathBuf>,
     failed: Vec<Failed>,
     unusable: Vec<String>,
 }
 
 impl PairLogs {
     pub fn add(&mut self, path: &Path, name: &str, text: &str) {
-        let command = json!({"image": "", "args": [], "format": Format::NcclTests});
-        let measured = serde_json::from_value(command).map(|it: Command| it.read(text)).unwrap_or_default();
+        self.paths.insert(path.to_owned());
+        let measured = Command::of_saved(Format::NcclTests).read(text);
         let named: Vec<String> = readers::nccl_hosts(text).into_iter().map(str::to_owned).collect();
         let wrong = measured.answers.iter().find(|answer| !answer.is_right());
         let wrong = wrong.map(|answer| format!("wrong values: {}", answer.finding()));
@@ -105,7 +105,13 @@ impl PairLogs {
 
     /// The tests of each shape with its name, and why each file that is no test is none.
     pub fn finish(mut self, settings: &Settings) -> (Vec<(String, Evidence)>, Vec<String>) {
-        for failed in std::mem::take(&mut self.failed) {
+        let outputs: BTreeSet<PathBuf> =
+            self.paths.iter().filter(|path| !is_stderr(path)).map(|path| path.with_extension("")).collect();
+        let is_a_launch = |failed: &Failed| {
+            let path = Path::new(&failed.path);
+            failed.hosts.is_some() || !is_stderr(path) || !outputs.contains(&path.with_extension(""))
+        };
+        for failed in std::mem::take(&mut self.failed).into_iter().filter(is_a_launch) {
             match failed.hosts.clone().or_else(|| self.hosts_of(&failed)) {
                 Some(hosts) => self.add_failure(hosts, failed),
                 None => self.unusable.push(format!("{}; and it does not say which two hosts it is of.", failed.why)),
@@ -161,6 +167,11 @@ impl PairLogs {
         }
         self.shapes.entry(shape).or_default().trials.push((hosts, Err(failed.why)));
     }
+}
+
+/// Batch systems keep a launch's errors in a file beside its output.
+fn is_stderr(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "err" || extension == "stderr")
 }
 
 /// Each collective's bus bandwidth at its largest size, out of place where it has both.

@@ -43,13 +43,11 @@ pub async fn records(connection: &Connection) -> Result<BTreeMap<String, NodeHea
     Ok(all.into_iter().map(|record| (record.metadata.name, record.health)).collect())
 }
 
-pub async fn nodes(connection: &Connection, selector: Option<&str>) -> Result<Vec<Arc<NodeView>>> {
+/// The nodes, and whether their ResourceSlices could be read.
+pub async fn nodes(connection: &Connection, selector: Option<&str>) -> Result<(Vec<Arc<NodeView>>, Result<()>)> {
     let client = &connection.client;
     let (all, slices) = tokio::join!(request(nodes::nodes(client, selector)), request(nodes::slices(client)));
-    let all = all?;
-    let slices =
-        slices.inspect_err(|error| eprintln!("warning: nodes whose GPUs only DRA shows may be missing: {error:#}"));
-    Ok(nodes::with_slices(all, &slices.unwrap_or_default()))
+    Ok((nodes::with_slices(all?, slices.as_deref().unwrap_or_default()), slices.map(drop)))
 }
 
 /// The pods that run on a node, or on all, as `namespace/name` by node. Those of DaemonSets are on every node, and tell nothing.

@@ -20,7 +20,7 @@ use crate::{
         request,
     },
     exit,
-    output::{self, Receipt},
+    output::{self, TextFormat},
 };
 
 /// Long enough to look at a run that failed again, over a weekend.
@@ -47,8 +47,8 @@ pub struct Args {
     #[arg(long)]
     cancel_on_interrupt: bool,
     /// The output format
-    #[arg(short, long, value_enum, default_value_t = Receipt::Text, value_name = "FORMAT")]
-    output: Receipt,
+    #[arg(short, long, value_enum, default_value_t = TextFormat::Text, value_name = "FORMAT")]
+    output: TextFormat,
     #[command(flatten)]
     cluster: super::Options,
 }
@@ -84,6 +84,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
     }
     let mut health = before.clone();
     let mut runs = Vec::new();
+    let mut interrupts = Interrupts::catch()?;
     for (manifest, failure) in manifests {
         // An earlier run may have cleared it along with its own.
         if failure.is_some_and(|failure| !stands(failure, health.as_ref())) {
@@ -91,10 +92,9 @@ pub async fn run(args: &Args) -> Result<Answer> {
         }
         let run: BenchmarkRun = validate::admit(manifest).context("the failure's run cannot be made again")?;
         let beside = connection.within(&run.namespace().unwrap_or_default());
-        let interrupts = Interrupts::catch()?;
         let run = request(beside.runs().create(&PostParams::default(), &run)).await?;
         eprintln!("benchmarkrun/{} created in {}", run.name_any(), beside.namespace);
-        let run = follow(&beside, run, interrupts, args.cancel_on_interrupt).await?;
+        let run = follow(&beside, run, &mut interrupts, args.cancel_on_interrupt).await?;
         let name = run.name_any();
         let status = run.status.unwrap_or_default();
         runs.push(Ended {
@@ -103,7 +103,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
             verdict: status.verdict,
             message: status.message.to_string(),
         });
-        health = read::record_if_any(&connection, node).await?;
+        health = interrupts.may_stop(read::record_if_any(&connection, node)).await?;
     }
     let unrecorded = || Outcome::no_verdict(Reason::NotMeasured, "nothing was recorded.");
     let failures = health.as_ref().map_or(&[][..], |health| &health.failures);
@@ -115,7 +115,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
         cleared: cleared.map(|old| old.outcome.reason).collect(),
         standing: failures.iter().map(|failure| failure.outcome.reason).collect(),
     };
-    let text = if args.output == Receipt::Json { output::json(&rechecked)? } else { text(&rechecked, failures) };
+    let text = if args.output == TextFormat::Json { output::json(&rechecked)? } else { text(&rechecked, failures) };
     Ok(Answer { text, exit_code: rechecked.exit_code() })
 }
 

@@ -21,7 +21,7 @@ use super::read;
 use crate::{
     Answer,
     cluster::{Connection, request},
-    output::{self, Receipt},
+    output::{self, TextFormat},
 };
 
 const POLL: Duration = Duration::from_millis(200);
@@ -46,8 +46,8 @@ pub struct Args {
     #[arg(long, value_parser = reason)]
     reason: String,
     /// The output format
-    #[arg(short, long, value_enum, default_value_t = Receipt::Text, value_name = "FORMAT")]
-    output: Receipt,
+    #[arg(short, long, value_enum, default_value_t = TextFormat::Text, value_name = "FORMAT")]
+    output: TextFormat,
     #[command(flatten)]
     cluster: super::Options,
 }
@@ -81,7 +81,7 @@ pub async fn run(args: &Args) -> Result<Answer> {
         });
     }
     let exit_code = released.iter().any(|one| one.outcome.verdict == Verdict::Fail).into();
-    Ok(Answer { text: if args.output == Receipt::Json { output::json(&released)? } else { text }, exit_code })
+    Ok(Answer { text: if args.output == TextFormat::Json { output::json(&released)? } else { text }, exit_code })
 }
 
 /// Gives the operator's answer. The request is then deleted, since the node's history holds it.

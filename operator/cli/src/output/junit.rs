@@ -23,7 +23,9 @@ pub fn render(results: &Results) -> String {
     let cases: Vec<(&str, &str, &Outcome, String)> =
         [("gpu-assay", "verdict", &whole, found)].into_iter().chain(nodes).collect();
     let count = |verdict: Verdict| cases.iter().filter(|(_, _, outcome, _)| outcome.verdict == verdict).count();
-    let (tests, failures, errors) = (cases.len(), count(Verdict::Fail), count(Verdict::NoVerdict));
+    let tests = cases.len();
+    let failures = count(Verdict::Fail);
+    let errors = count(Verdict::NoVerdict);
     let xml = html! {
         (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
         testsuites name="gpu-assay" tests=(tests) failures=(failures) errors=(errors) {

@@ -12,7 +12,9 @@ pub fn render(results: &Results, full: bool) -> String {
         Verdict::NoVerdict => "⚠️",
     };
     let reasons: Vec<String> = results.reasons.iter().map(|reason| format!("`{reason}`")).collect();
-    let (verdict, subject, message) = (results.verdict, escape(&results.subject), escape(&results.message));
+    let verdict = results.verdict;
+    let subject = escape(&results.subject);
+    let message = escape(&results.message);
     let head = format!("## {mark} {verdict}: {subject}\n\n{}: {message}\n", reasons.join(", "));
     [head].into_iter().chain(sections::all(results, full).into_iter().map(section)).collect::<Vec<String>>().join("\n")
 }

@@ -34,7 +34,7 @@ enum Format {
 
 /// The formats of the commands that cannot draw.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
-pub enum Receipt {
+pub enum TextFormat {
     Text,
     Json,
 }

@@ -42,6 +42,13 @@ fn broken_evidence_gives_no_verdict() {
 }
 
 #[test]
+fn gpus_that_the_reference_lacked_do_not_fail_the_candidate() {
+    let folder = Folder::new();
+    folder.write("run.yaml", manifest("gpus: {expected: 8}"));
+    folder.run(&format!("compare {} -f run.yaml", sides(&folder, 1.0))).expect(2, "(TooFewGpus)").expect(2, "a1: ");
+}
+
+#[test]
 fn plain_metrics_may_repeat_a_value_but_not_be_all_alike() {
     let folder = Folder::new();
     let compare = |candidate: [f64; 3]| {

@@ -47,6 +47,17 @@ fn a_launch_that_was_slow_failed_or_hung_is_evidence() {
 }
 
 #[test]
+fn a_file_of_errors_beside_a_log_is_no_launch_of_its_own() {
+    let folder = Folder::new();
+    let with_empty = |extension: &str| {
+        let names = HOSTS[1..].iter().map(|host| format!("nccl-gpu-1-{host}.{extension}"));
+        let names = names.inspect(|name| _ = folder.write(name, "")).collect::<Vec<String>>().join(" ");
+        judged(&folder, &names, |_| None).code
+    };
+    assert_eq!([with_empty("err"), with_empty("retry.err")], [0, 1]);
+}
+
+#[test]
 fn a_cut_fails_no_node_even_where_one_test_crosses_it() {
     let crosses = |pair: [&str; 2]| (pair[0] < "gpu-3") != (pair[1] < "gpu-3");
     assert_eq!(found(|pair| crosses(pair).then(|| log(pair, 0.2))), "1 Cut[gpu-1,gpu-10,gpu-2]");

@@ -104,7 +104,7 @@ fn what_cannot_be_told_is_no_pass() {
 fn a_card_that_nvidia_smi_cannot_reach_fails() {
     let line = "Unable to determine the device handle for GPU2: 0000:12:00.0: Unknown Error\n";
     check(line).expect(1, "0000:12:00.0");
-    check(line.to_owned() + &log(&[])).expect(1, "Fail (MissingGpus)");
+    check(line.to_owned() + &log(&[])).expect(1, "Fail (MissingGpus)").expect(1, "numbered by their place");
 }
 
 #[test]

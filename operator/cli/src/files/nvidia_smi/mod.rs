@@ -88,6 +88,11 @@ fn warnings(report: &Report, text: &str) -> Vec<Text> {
     let mut warnings = hardware::remarks(&report.plan.hardware, &environment.gpus, record);
     warnings.extend(hardware::distress(&report.plan.hardware, environment, &record.after));
     warnings.extend(text.lines().filter(|line| line.starts_with("WARNING:")).take(MOST_GPUS).map(Into::into));
+    if environment.gpus_left_out.is_some() || text.contains(LOST) {
+        let advice =
+            "GPUs are numbered by their place in this output, which lacks some. Find a card by its PCI address";
+        warnings.push(advice.into());
+    }
     warnings.push("nvidia-smi -q shows neither the state of NVLinks nor Xid errors; bench-agent checks both".into());
     warnings
 }

@@ -16,14 +16,14 @@ use assay_verdict::node_history::fleet::{Comparison, Fleet};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::nodes::history::Life;
+use crate::nodes::history::NodeHistory;
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Dossier {
+pub struct Contents {
     pub collected_at: Timestamp,
     #[serde(flatten)]
-    pub life: Life,
+    pub node_history: NodeHistory,
     /// Its latest figures beside the medians of its peers, which are not named.
     pub figures: Vec<Comparison>,
     pub findings: Vec<Finding>,
@@ -63,7 +63,7 @@ pub struct Measured {
     pub answers: Vec<Answer>,
 }
 
-impl Dossier {
+impl Contents {
     pub fn of(
         node: &str,
         health: NodeHealth,
@@ -83,7 +83,7 @@ impl Dossier {
         let steps = reports.iter().flat_map(|(origin, evidence)| evidence.reports().map(|report| step(origin, report)));
         Self {
             collected_at: now,
-            life: Life::of(node, &health),
+            node_history: NodeHistory::of(node, &health),
             figures: fleet.compare(&health),
             findings: findings.collect(),
             steps: steps.collect(),
@@ -92,10 +92,13 @@ impl Dossier {
 }
 
 /// Who released a node and why is the team's own business. The kubelet's words on a container can quote its image, and a
-/// command's reader what the program printed.
+/// command's reader what the program printed. A fabric's finding can name the node's partners.
 fn without_others_words(mut health: NodeHealth) -> NodeHealth {
     let own_words = |outcome: &mut Outcome, quotes_a_command: bool| {
-        if quotes_a_command || matches!(outcome.reason, Reason::Released | Reason::StartFailed) {
+        if quotes_a_command
+            || outcome.reason.is_of_fabric()
+            || matches!(outcome.reason, Reason::Released | Reason::StartFailed)
+        {
             outcome.message = format!("{}. The message is left out, since it may quote others.", outcome.reason).into();
         }
     };
@@ -115,7 +118,7 @@ fn without_others_words(mut health: NodeHealth) -> NodeHealth {
     for Event { kind, message, by, .. } in health.history.events.iter_mut().filter(|event| !event.kind.is_change()) {
         *by = None;
         // Each starts with what happened, and a colon.
-        *message = if *kind == EventKind::Unknown { "" } else { message.split(':').next().unwrap_or_default() }.into();
+        *message = if *kind == EventKind::Unknown { "" } else { message.split(": ").next().unwrap_or_default() }.into();
     }
     health
 }
@@ -157,15 +160,21 @@ mod tests {
         let benchmarks = json!([{"name": "nccl", "command": command}]);
         let outcome =
             json!({"verdict": "Fail", "reason": "WrongResult", "message": "nccl computed a wrong result: SECRET"});
+        let of_fabric =
+            json!({"verdict": "Fail", "reason": "NetworkSlow", "message": "the connection to SECRET broke"});
         let settings = json!({"pod": {"annotations": {"a": "SECRET"}}});
         let events = json!([
             {"at": at, "kind": "Released", "message": "released from Outlier: SECRET", "by": "SECRET"},
             {"at": at, "kind": "Failed", "message": "WrongResult: SECRET"},
+            {"at": at, "kind": "Failed", "message": "GPU 3 (0:1D:00.0) came from another node with EccErrors: SECRET"},
         ]);
         let health = json!({
             "nodeUid": "u", "outcome": outcome, "latest": origin, "history": {"events": events},
             "machine": {"cards": [{"index": 0, "uuid": "GPU-a", "model": "X", "serial": "1650"}]},
-            "failures": [{"origin": origin, "outcome": outcome, "gpus": 1, "benchmarks": benchmarks, "settings": settings}],
+            "failures": [
+                {"origin": origin, "outcome": outcome, "gpus": 1, "benchmarks": benchmarks, "settings": settings},
+                {"origin": origin, "outcome": of_fabric, "gpus": 1},
+            ],
         });
         let result = json!({
             "name": "nccl", "validity": "Valid", "problem": {"cause": "CommandFailed", "message": "SECRET"},
@@ -177,10 +186,10 @@ mod tests {
         });
         let evidence = json!({"podUid": "SECRET", "resources": {}, "steps": [{"image": "SECRET", "imageId": "SECRET", "report": report}]});
         let reports = vec![(serde_json::from_value(origin).unwrap(), serde_json::from_value(evidence).unwrap())];
-        let dossier =
-            Dossier::of("n", serde_json::from_value(health).unwrap(), &BTreeMap::new(), reports, Timestamp::MIN);
-        for text in [serde_json::to_string(&dossier).unwrap(), super::super::page::render(&dossier)] {
-            assert!(text.contains("1650") && !text.contains("SECRET"), "{text}");
+        let contents =
+            Contents::of("n", serde_json::from_value(health).unwrap(), &BTreeMap::new(), reports, Timestamp::MIN);
+        for text in [serde_json::to_string(&contents).unwrap(), super::super::page::render(&contents)] {
+            assert!(text.contains("1650") && text.contains("0:1D:00.0") && !text.contains("SECRET"), "{text}");
         }
     }
 }

@@ -1,13 +1,13 @@
 //! `evidence`: one archive for a vendor's ticket.
 
-mod dossier;
+mod contents;
 mod page;
 
 use std::{fs::File, io::Write, path::PathBuf};
 
 use anyhow::{Context, Result};
 use assay_crds::{BenchmarkReport, benchmark_report::Evidence, node_verdict::Origin};
-use dossier::Dossier;
+use contents::Contents;
 use flate2::{Compression, write::GzEncoder};
 use jiff::Timestamp;
 use kube::Api;
@@ -17,7 +17,7 @@ use super::read;
 use crate::{
     Answer,
     cluster::{Connection, request},
-    output::{self, Receipt, words::list},
+    output::{self, TextFormat, words::list},
 };
 
 /// Pack what a vendor needs to know of a node into one archive
@@ -37,8 +37,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     file: Option<PathBuf>,
     /// The format of the summary
-    #[arg(short, long, value_enum, default_value_t = Receipt::Text, value_name = "FORMAT")]
-    output: Receipt,
+    #[arg(short, long, value_enum, default_value_t = TextFormat::Text, value_name = "FORMAT")]
+    output: TextFormat,
     #[command(flatten)]
     cluster: super::Options,
 }
@@ -57,17 +57,17 @@ pub async fn run(args: &Args) -> Result<Answer> {
         }
     }
     let now = Timestamp::now();
-    let dossier = Dossier::of(&args.node, health, &records, reports, now);
+    let contents = Contents::of(&args.node, health, &records, reports, now);
     let folder = format!("{:.64}-{}", args.node, now.strftime("%Y%m%dT%H%M%SZ"));
-    let files = [("index.html", page::render(&dossier)), ("evidence.json", output::json(&dossier)?)];
+    let files = [("index.html", page::render(&contents)), ("evidence.json", output::json(&contents)?)];
     let archive = pack(&folder, &files, now)?;
     let path = args.file.clone().unwrap_or_else(|| format!("{folder}.tar.gz").into());
     let written = File::create_new(&path).and_then(|mut file| file.write_all(&archive));
     written.with_context(|| format!("cannot write {}", path.display()))?;
     let names = files.map(|(name, _)| format!("{folder}/{name}"));
     Ok(Answer::from(match args.output {
-        Receipt::Json => output::json(&json!({"file": path, "entries": names, "evidence": dossier}))?,
-        Receipt::Text => format!("Wrote {}, with {}.\n", path.display(), list(names)),
+        TextFormat::Json => output::json(&json!({"file": path, "entries": names, "evidence": contents}))?,
+        TextFormat::Text => format!("Wrote {}, with {}.\n", path.display(), list(names)),
     }))
 }
 

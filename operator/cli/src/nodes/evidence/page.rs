@@ -7,7 +7,7 @@ use assay_report::hardware::{GpuState, Record};
 use maud::html;
 use serde_json::Value;
 
-use super::dossier::Dossier;
+use super::contents::Contents;
 use crate::{
     nodes::minute,
     output::{
@@ -20,38 +20,38 @@ use crate::{
 /// A figure that is this far behind its peers is marked.
 const NOTABLE_PERCENT: f64 = 5.0;
 
-pub fn render(dossier: &Dossier) -> String {
-    let life = &dossier.life;
-    let machine = life.machine.clone().unwrap_or_default();
+pub fn render(contents: &Contents) -> String {
+    let node_history = &contents.node_history;
+    let machine = node_history.machine.clone().unwrap_or_default();
     let versions = [
         ("GPU driver", machine.driver_version),
         ("Linux kernel", machine.kernel_version),
         ("gpu-assay", machine.agent_version),
     ];
-    let latest = dossier.steps.last().and_then(|step| step.hardware.as_ref()).filter(|_| dossier.findings.is_empty());
+    let latest = contents.steps.last().and_then(|step| step.hardware.as_ref()).filter(|_| contents.findings.is_empty());
     let body = html! {
-        (life.header())
+        (node_history.header())
         p.quiet {
-            "Collected " (minute(dossier.collected_at)) " UTC. "
+            "Collected " (minute(contents.collected_at)) " UTC. "
             (list(versions.into_iter().filter_map(|(name, version)| Some(format!("{name} {}", version?))))) ". "
             "Every sample is in " code { "evidence.json" } "."
         }
-        (section(&cards(dossier)))
-        @for finding in &dossier.findings {
+        (section(&cards(contents)))
+        @for finding in &contents.findings {
             h2 { (finding.outcome.reason.to_string()) " " span.quiet { (minute(finding.at)) " UTC" } }
             p { (&*finding.outcome.message) }
             @if let Some(record) = &finding.hardware { h3 { "Counters and state" } (table(&counters(record))) }
         }
         @if let Some(record) = latest { (section(&counters(record))) }
-        (section(&figures(dossier)))
-        (life.past())
+        (section(&figures(contents)))
+        (node_history.past())
     };
-    page(&format!("Evidence of {}", life.node), body)
+    page(&format!("Evidence of {}", node_history.node), body)
 }
 
-fn cards(dossier: &Dossier) -> Section {
-    let blamed: Vec<_> = dossier.findings.iter().flat_map(|finding| &finding.cards).collect();
-    let present = dossier.life.machine.iter().flat_map(|machine| &machine.cards);
+fn cards(contents: &Contents) -> Section {
+    let blamed: Vec<_> = contents.findings.iter().flat_map(|finding| &finding.cards).collect();
+    let present = contents.node_history.machine.iter().flat_map(|machine| &machine.cards);
     let rows = present.map(|card| {
         let optional = [&card.serial, &card.board_part_number, &card.pci_address, &card.vbios];
         let optional = optional.map(|value| or_dash(value.as_ref(), ToString::to_string));
@@ -94,8 +94,8 @@ fn flatten(state: &GpuState) -> Vec<(String, String)> {
     leaves(String::new(), &serde_json::json!(state))
 }
 
-fn figures(dossier: &Dossier) -> Section {
-    let rows = dossier.figures.iter().map(|figure| Row {
+fn figures(contents: &Contents) -> Section {
+    let rows = contents.figures.iter().map(|figure| Row {
         tone: figure
             .worse_percent
             .filter(|worse| worse.get() >= NOTABLE_PERCENT && !figure.is_latency)

@@ -55,9 +55,13 @@ pub struct Args {
 
 pub async fn run(args: &Args) -> Result<Answer> {
     let connection = args.cluster.connect().await?;
-    let (nodes, records) =
+    let ((nodes, slices), records) =
         tokio::try_join!(read::nodes(&connection, args.selector.as_deref()), read::records(&connection))?;
     let mut overview = Overview::of(&nodes, &records, args.stale_after.get(), Timestamp::now());
+    if let Err(error) = slices {
+        eprintln!("warning: nodes whose GPUs only DRA shows may be missing: {error:#}");
+        overview.doubt_unlisted(nodes.len());
+    }
     let matching = if args.selector.is_some() { " matches the selector" } else { " is in the cluster" };
     ensure!(!overview.nodes.is_empty(), "no GPU node{matching}");
     if records.is_empty() {
@@ -106,10 +110,7 @@ fn attention(overview: &Overview, healthy: bool, full: bool) -> Section {
     let ago = |time: Option<Timestamp>| or_dash(time, |time| age(time, overview.at));
     let row = |node: &Entry| {
         let pods = node.pods.as_deref().filter(|pods| !pods.is_empty());
-        let pods = or_dash(pods, |pods| match pods.split_at_checked(PODS_IN_A_ROW).filter(|_| !full) {
-            Some((first, rest @ [_, ..])) => format!("{} and {} more", list(first), rest.len()),
-            _ => list(pods),
-        });
+        let pods = or_dash(pods, |pods| assay_report::first_few(if full { pods.len() } else { PODS_IN_A_ROW }, pods));
         let mut cells = vec![
             format!("{}{}", node.name, if node.cordoned { " (cordoned)" } else { "" }),
             format!("{:?}", node.state),

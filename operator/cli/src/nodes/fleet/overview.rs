@@ -69,6 +69,14 @@ impl State {
 }
 
 impl Overview {
+    /// For when it cannot be told whether the rest of `all_nodes` have GPUs.
+    pub fn doubt_unlisted(&mut self, all_nodes: usize) {
+        if self.verdict == Verdict::Pass && self.nodes.len() < all_nodes {
+            self.verdict = Verdict::NoVerdict;
+            self.message += " Other nodes may have GPUs too: ResourceSlices could not be read.";
+        }
+    }
+
     /// Peers come from all `records`, whichever `nodes` are asked about.
     pub fn of(
         nodes: &[Arc<NodeView>],

@@ -52,7 +52,7 @@ pub struct Args {
 
 /// What `history -o json` prints.
 #[derive(Debug, Serialize)]
-pub struct Life {
+pub struct NodeHistory {
     pub node: String,
     #[serde(flatten)]
     pub outcome: Outcome,
@@ -77,19 +77,19 @@ pub struct Standing {
 }
 
 pub async fn run(args: &Args) -> Result<Answer> {
-    let life = Life::of(&args.node, &read::record(&args.cluster.connect().await?, &args.node).await?);
+    let node_history = NodeHistory::of(&args.node, &read::record(&args.cluster.connect().await?, &args.node).await?);
     let text = match args.output {
-        Format::Table => life.text(if args.full { usize::MAX } else { BRIEF }),
-        Format::Json => output::json(&life)?,
+        Format::Table => node_history.text(if args.full { usize::MAX } else { BRIEF }),
+        Format::Json => output::json(&node_history)?,
         Format::Html => {
-            let body = html! { (life.header()) (section(&life.failures())) (life.past()) };
-            page(&format!("History of {}", life.node), body)
+            let body = html! { (node_history.header()) (section(&node_history.failures())) (node_history.past()) };
+            page(&format!("History of {}", node_history.node), body)
         }
     };
-    Ok(Answer { text, exit_code: exit::code(life.outcome.verdict) })
+    Ok(Answer { text, exit_code: exit::code(node_history.outcome.verdict) })
 }
 
-impl Life {
+impl NodeHistory {
     pub fn of(node: &str, health: &NodeHealth) -> Self {
         let failures = health.failures.iter().map(|failure| Standing {
             outcome: failure.outcome.clone(),

@@ -9,7 +9,7 @@ use assay_verdict::node_history::trend;
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::{Life, tone};
+use super::{NodeHistory, tone};
 use crate::{
     nodes::minute,
     output::{
@@ -30,8 +30,8 @@ const LABEL_WIDTH: f64 = 30.0;
 /// The axis spans this share of the values at least, so that noise does not look like a change.
 const LEAST_SPAN: f64 = 0.1;
 
-pub fn all(life: &Life) -> Markup {
-    let history = &life.history;
+pub fn all(node_history: &NodeHistory) -> Markup {
+    let history = &node_history.history;
     let times = history.measurements.iter().map(|one| &one.at).chain(history.events.iter().map(|event| &event.at));
     let seconds: Vec<i64> = times.map(|at| at.0.as_second()).collect();
     let span = [seconds.iter().min(), seconds.iter().max()].map(|end| end.copied().unwrap_or_default());
@@ -39,20 +39,21 @@ pub fn all(life: &Life) -> Markup {
         @if !history.metrics.is_empty() {
             h2 { "Each GPU over time" }
             p.quiet { "A red line is a GPU that got slow. A dashed line is an event, with its number in the table below." }
-            div.plots { @for metric in &history.metrics { (plot(life, metric, span)) } }
+            div.plots { @for metric in &history.metrics { (plot(node_history, metric, span)) } }
         }
     }
 }
 
-fn plot(life: &Life, metric: &TrackedMetric, [first, last]: [i64; 2]) -> Markup {
-    let lines: Vec<Vec<(&Measurement, f64)>> =
-        (0..trend::lines(&life.history, metric)).map(|position| trend::line(&life.history, metric, position)).collect();
+fn plot(node_history: &NodeHistory, metric: &TrackedMetric, [first, last]: [i64; 2]) -> Markup {
+    let lines: Vec<Vec<(&Measurement, f64)>> = (0..trend::lines(&node_history.history, metric))
+        .map(|position| trend::line(&node_history.history, metric, position))
+        .collect();
     let values = || lines.iter().flatten().map(|(_, value)| *value);
     let most = values().fold(0.0, f64::max);
     let x = Scale::around([0.0, (last - first) as f64], [LEFT, RIGHT]);
     let y = Scale::around(values().chain([most * (1.0 - LEAST_SPAN)]), [BOTTOM, TOP]);
     let x_of = |at: Timestamp| x.at((at.as_second() - first) as f64);
-    let slowdown = life.slowdowns.iter().find(|slowdown| slowdown.metric.name == metric.name);
+    let slowdown = node_history.slowdowns.iter().find(|slowdown| slowdown.metric.name == metric.name);
     let is_slow = |position: usize| slowdown.is_some_and(|it| !metric.per_gpu || it.gpus.contains(&(position as u16)));
     let name = |position: usize| if metric.per_gpu { format!("GPU {position}") } else { "the node".to_owned() };
     let ends = lines.iter().enumerate().filter(|(position, _)| is_slow(*position) && metric.per_gpu);
@@ -70,7 +71,7 @@ fn plot(life: &Life, metric: &TrackedMetric, [first, last]: [i64; 2]) -> Markup 
                 @for date in dates.iter().take(if first == last { 1 } else { 3 }) {
                     text x=(x_of(*date)) y="212" text-anchor="middle" { (date.strftime(date_format).to_string()) }
                 }
-                (events(life, x_of))
+                (events(node_history, x_of))
                 @for (position, line) in lines.iter().enumerate() {
                     g class=(if is_slow(position) { class(Some(Verdict::Fail)) } else { "plain siblings" }) {
                         polyline.trace points={ @for (one, value) in line { (x_of(one.at.0)) "," (y.at(*value)) " " } } {}
@@ -87,16 +88,16 @@ fn plot(life: &Life, metric: &TrackedMetric, [first, last]: [i64; 2]) -> Markup 
     }
 }
 
-fn events(life: &Life, x_of: impl Fn(Timestamp) -> f64) -> Markup {
+fn events(node_history: &NodeHistory, x_of: impl Fn(Timestamp) -> f64) -> Markup {
     let mut labels: Vec<(f64, usize, usize)> = Vec::new();
-    for (index, event) in life.history.events.iter().enumerate() {
+    for (index, event) in node_history.history.events.iter().enumerate() {
         match labels.last_mut().filter(|(x, ..)| x_of(event.at.0) - x < LABEL_WIDTH) {
             Some((.., last)) => *last = index + 1,
             None => labels.push((x_of(event.at.0), index + 1, index + 1)),
         }
     }
     html! {
-        @for event in &life.history.events {
+        @for event in &node_history.history.events {
             @let x = x_of(event.at.0);
             line class={ "event " (tone(event.kind).map_or("reference", |tone| class(Some(tone)))) } x1=(x) x2=(x) y1=(TOP - 5.0) y2=(BOTTOM) {
                 title { (minute(event.at.0)) ": " (&*event.message) }

@@ -58,7 +58,9 @@ fn strip(figure: &Figure, dots: &[Dot<'_>]) -> Markup {
     let spread = |rank: usize| (14.0 + 72.0 * (0.5 + rank as f64 * 0.618_034).fract()).round();
     let tip =
         |dot: &Dot<'_>| html! { title { (&*dot.node.name) ": " (quantity(dot.own.worst(), &figure.metric.unit)) } };
-    let (name, crowded, middle) = (figure_name(figure), dots.len() > CROWD, x.at(figure.median.get()));
+    let name = figure_name(figure);
+    let crowded = dots.len() > CROWD;
+    let middle = x.at(figure.median.get());
     html! {
         figure {
             figcaption { (name) " " span.quiet { (&*figure.metric.unit) @if !figure.judged { ", recorded only" } } }
@@ -72,7 +74,8 @@ fn strip(figure: &Figure, dots: &[Dot<'_>]) -> Markup {
                 } }
                 line.middle x1=(middle) x2=(middle) y1="4" y2="98" {}
                 g class=(class(Some(Verdict::Fail))) { @for (rank, dot) in marked.iter().enumerate() {
-                    @let (cx, cy) = (x.at(dot.own.worst().get()), spread(rank));
+                    @let cx = x.at(dot.own.worst().get());
+                    @let cy = spread(rank);
                     circle.ring cx=(cx) cy=(cy) r="6.5" {}
                     circle.dot cx=(cx) cy=(cy) r="3.5" { (tip(dot)) }
                     @if marked.len() <= NAMED {
