@@ -99,6 +99,13 @@ pub async fn finished(test: &Test, name: &str) -> Result<RunStatus> {
     status_where(test, name, "to finish", |status| status.phase == Phase::Finished).await
 }
 
+/// For a run that first waits two minutes for a node's GPUs to come back.
+pub async fn run_past_the_grace(test: &Test, name: &str, spec: Value) -> Result<RunStatus> {
+    create(test, name, spec)?;
+    test.kubectl(&["wait", "--for=jsonpath={.status.phase}=Finished", "--timeout=4m", "benchmarkrun", name])?;
+    finished(test, name).await
+}
+
 pub async fn run_to_end(test: &Test, name: &str, spec: Value) -> Result<RunStatus> {
     create(test, name, spec)?;
     finished(test, name).await

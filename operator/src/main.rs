@@ -27,6 +27,7 @@ async fn main() -> anyhow::Result<()> {
     settings.logging.install();
     let (operator, election) =
         Operator::connect(settings.leadership.clone(), &settings.runs.trusted_namespaces).await?;
+    settings.runs.trusted_namespaces = operator.trusted_namespaces.to_vec();
     let listener = tokio::net::TcpListener::bind(settings.listen)
         .await
         .with_context(|| format!("cannot listen on {}; choose another address with --listen", settings.listen))?;

@@ -15,7 +15,7 @@ use crate::{Settings, metadata, plan::PodPlan};
 pub fn of(run: &BenchmarkRun, settings: &Settings, plan: &PodPlan) -> Option<NetworkPolicy> {
     // Some plugins would take such a pod's traffic for its node's, and drop it.
     let privileges = plan.network.as_ref().and_then(|network| network.privileges.as_ref());
-    if settings.no_agent_network_policy || !plan.has_company() || privileges.is_some_and(|it| it.host_network) {
+    if settings.no_agent_network_policy || !plan.spans_nodes() || privileges.is_some_and(|it| it.host_network) {
         return None;
     }
     let uid = run.uid().unwrap_or_default();

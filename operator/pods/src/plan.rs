@@ -39,14 +39,14 @@ pub struct PodPlan {
 
 impl PodPlan {
     /// Whether its pod meets others, in a group or a fabric check.
-    pub fn has_company(&self) -> bool {
+    pub fn spans_nodes(&self) -> bool {
         self.steps.iter().any(|step| step.plan.group.is_some() || step.plan.fabric.is_some())
     }
 
     /// After how long its kubelet ends the pod. A group's may wait for the last member to be placed, and then to start.
     pub fn active_deadline(&self, queue: Duration) -> Duration {
         let of_group = self.deadline.saturating_add(BACKSTOP).saturating_mul(2).saturating_add(queue);
-        if self.has_company() { of_group } else { self.deadline }
+        if self.spans_nodes() { of_group } else { self.deadline }
     }
 }
 

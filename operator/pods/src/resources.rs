@@ -18,7 +18,7 @@ const LEAST_SHARED_MIB: u32 = 1024;
 pub fn cores(chosen: Option<&Resources>, plan: &PodPlan, allocatable: u16) -> u16 {
     let mut benchmarks = plan.steps.iter().flat_map(|step| &step.plan.benchmarks);
     // Across nodes, NCCL has a thread for each GPU that feeds the network.
-    let spins = plan.has_company()
+    let spins = plan.spans_nodes()
         || benchmarks.any(|one| matches!(one.kind, Kind::Submit {} | Kind::Bridge {} | Kind::Pipeline(_)));
     if spins && chosen.is_none() { plan.allocation.count.min(allocatable.saturating_sub(1)) } else { 0 }
 }

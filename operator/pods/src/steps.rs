@@ -1,7 +1,7 @@
 //! Divides a plan among a pod's containers.
 
 use assay_crds::criteria::{Compare, Overrides};
-use assay_report::plan::{Benchmark, Kind, Launch, Mount, Plan, Side, Variable, VariableSource};
+use assay_report::plan::{Benchmark, Command, Kind, Launch, Mount, Plan, Side, Variable, VariableSource};
 
 pub const MAX_STEPS: usize = 32;
 const MAX_VARIABLES: usize = 32;
@@ -33,16 +33,19 @@ pub fn split(whole: &Plan) -> Vec<PodStep> {
         let [Benchmark { kind: Kind::Command(command), .. }] = benchmarks else {
             return PodStep { image: None, env: Vec::new(), mounts: Vec::new(), plan };
         };
-        // Literal values travel in the plan, and the agent gives them to the program alone.
-        let secrets = command.env.iter().filter(|variable| !matches!(variable.source, VariableSource::Value(_)));
         PodStep {
             image: Some(command.image.clone()),
-            env: secrets.cloned().collect(),
+            env: secret_variables(command),
             mounts: command.mounts.clone(),
             plan,
         }
     };
     whole.benchmarks.chunk_by(|a, b| built_in(a) && built_in(b)).map(step).collect()
+}
+
+/// Literal values travel in the plan, and the agent gives them to the program alone.
+fn secret_variables(command: &Command) -> Vec<Variable> {
+    command.env.iter().filter(|variable| !matches!(variable.source, VariableSource::Value(_))).cloned().collect()
 }
 
 /// A comparison's steps in the order A B B A A B ..., in which a steady drift falls on both sides alike.
@@ -82,9 +85,7 @@ fn launch(overrides: &Overrides, plan: &Plan) -> Result<Vec<PodStep>, String> {
                 if command.env.len() > MAX_VARIABLES {
                     return Err(format!("compare: {} would have more than {MAX_VARIABLES} variables", benchmark.name));
                 }
-                let secrets =
-                    command.env.iter().filter(|variable| !matches!(variable.source, VariableSource::Value(_)));
-                (Some(command.image.clone()), secrets.cloned().collect(), command.mounts.clone())
+                (Some(command.image.clone()), secret_variables(command), command.mounts.clone())
             }
             _ => (overrides.image.clone(), overrides.env.clone(), Vec::new()),
         };

@@ -51,8 +51,7 @@ pub fn open(pod: &AgentPod, plan: &PodPlan, logs: Vec<Log>) -> Collected {
 impl Collected {
     /// Takes in one member of a group, and keeps little of any but the first. `first` is that one's node.
     pub fn add_member(&mut self, first: &str, node: &str, own: Self) {
-        let named = |fault: Outcome| Outcome { message: format!("{node}: {}", fault.message).into(), ..fault };
-        self.fault = self.fault.take().or(own.fault.map(named));
+        self.fault = self.fault.take().or(own.fault.map(|fault| fault.about(node)));
         self.output_tail = self.output_tail.take().or(own.output_tail);
         let mut steps = own.evidence.steps;
         if node == first {

@@ -21,11 +21,10 @@ pub fn stage(members: &[(&AgentPod, &NodeView)], plan: &PodPlan, now: Timestamp)
     let first = members.iter().map(own).enumerate().min_by_key(|(_, stage)| urgency(stage));
     let Some((place, stage)) = first else { return (Stage::Succeeded, 0) };
     let node = &members[place].1.name;
-    let named = |fault: Outcome| Outcome { message: format!("{node}: {}", fault.message).into(), ..fault };
     let stage = match stage {
-        Stage::Altered(fault) => Stage::Altered(named(fault)),
-        Stage::Failed(fault) => Stage::Failed(named(fault)),
-        Stage::Stuck(fault, patience) => Stage::Stuck(named(fault), patience),
+        Stage::Altered(fault) => Stage::Altered(fault.about(node)),
+        Stage::Failed(fault) => Stage::Failed(fault.about(node)),
+        Stage::Stuck(fault, patience) => Stage::Stuck(fault.about(node), patience),
         Stage::Unscheduled(why) => Stage::Unscheduled(format!("{node}: {why}").into()),
         Stage::Working(until) => working(members, plan, until, now),
         unnamed @ (Stage::BrokenUp(_) | Stage::Assembled(_) | Stage::Succeeded) => unnamed,

@@ -129,7 +129,7 @@ pub async fn write(
 /// The names of the other records that have a card which is new to this node.
 fn relatives_of(caches: &Caches, node: &NodeView, evidence: Option<&Evidence>) -> Vec<String> {
     let own = caches.verdict(node);
-    let gpus = evidence.iter().flat_map(|evidence| evidence.reports().take(1)).flat_map(|it| &it.environment.gpus);
+    let gpus = evidence.into_iter().flat_map(Evidence::gpus);
     let new: Vec<_> = gpus.filter(|gpu| own.as_ref().is_none_or(|own| !own.cards.contains(&gpu.uuid))).collect();
     let others = if new.is_empty() { Vec::new() } else { caches.verdicts.all() };
     let is_relative = |other: &&Arc<VerdictView>| {

@@ -211,7 +211,12 @@ impl<V: View> Cache<V> {
 
     fn apply(&self, event: Event<V::Source>) {
         match event {
-            Event::Init => self.state().epoch += 1,
+            Event::Init => {
+                let mut state = self.state();
+                state.epoch += 1;
+                // The list has every write so far. After etcd was restored, its versions are lower than these.
+                state.entries.values_mut().for_each(|entry| entry.version = None);
+            }
             Event::InitApply(source) | Event::Apply(source) => self.insert(source),
             Event::Delete(source) => self.state().remove(&key(source.meta())),
             Event::InitDone => {
@@ -310,6 +315,18 @@ mod tests {
         cache.apply(Event::InitApply(object("kept", 2, "g")));
         cache.apply(Event::InitDone);
         assert_eq!(cache.group("g").into_keys().collect::<Vec<_>>(), ["kept", "written"]);
+    }
+
+    #[test]
+    fn a_new_list_is_believed_when_versions_have_gone_back() {
+        let cache = Cache::<Grouped>::default();
+        cache.insert(object("a", 90, "lost"));
+        cache.apply(Event::Init);
+        cache.apply(Event::InitApply(object("a", 10, "restored")));
+        cache.apply(Event::InitDone);
+        assert!(cache.get("restored", "a").is_some());
+        cache.apply(Event::Apply(object("a", 11, "later")));
+        assert!(cache.get("later", "a").is_some());
     }
 
     #[test]

@@ -19,7 +19,7 @@ const TRUSTED_FOR: Duration = Duration::from_mins(1);
 /// Well within a scrape's usual limit of ten seconds.
 const PATIENCE: Duration = Duration::from_secs(3);
 /// How many unknown tokens are reviewed at once. Any pod can send them.
-const STRANGERS: usize = 2;
+const UNKNOWN_TOKEN_REVIEWS: usize = 2;
 const MAX_KNOWN: usize = 64;
 
 pub struct Scrapers {
@@ -27,12 +27,12 @@ pub struct Scrapers {
     client: Client,
     /// When each token was last found to be allowed.
     known: Mutex<HashMap<String, Instant>>,
-    strangers: Semaphore,
+    unknown_token_reviews: Semaphore,
 }
 
 impl Scrapers {
     pub fn new(client: Client) -> Self {
-        Self { client, known: Mutex::default(), strangers: Semaphore::new(STRANGERS) }
+        Self { client, known: Mutex::default(), unknown_token_reviews: Semaphore::new(UNKNOWN_TOKEN_REVIEWS) }
     }
 
     pub async fn admit(&self, token: Option<&str>) -> Result<(), StatusCode> {
@@ -42,7 +42,7 @@ impl Scrapers {
             return Ok(());
         }
         let in_turn = async {
-            let _turn = if allowed_at.is_none() { self.strangers.acquire().await.ok() } else { None };
+            let _turn = if allowed_at.is_none() { self.unknown_token_reviews.acquire().await.ok() } else { None };
             self.review(token).await
         };
         match timeout(PATIENCE, in_turn).await {

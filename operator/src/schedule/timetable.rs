@@ -52,7 +52,8 @@ impl Timetable {
     pub fn latest_between(&self, start: Timestamp, end: Timestamp) -> Option<Timestamp> {
         // Halving on `next_after` alone keeps the two in agreement around daylight saving, however long the gap is.
         let next = |second: i64| self.next_after(Timestamp::from_second(second).ok()?).filter(|time| *time <= end);
-        let (mut latest, mut beyond) = (next(start.as_second())?, end.as_second());
+        let mut latest = next(start.as_second())?;
+        let mut beyond = end.as_second();
         while let Some(later) = next(latest.as_second()) {
             let middle = later.as_second().midpoint(beyond);
             (latest, beyond) = next(middle).map_or((later, middle), |found| (found, beyond));

@@ -119,7 +119,8 @@ pub fn settle(mut series: Vec<ChangedSeries>) -> Changes {
 /// Why the changes are no Pass, if they are not. `reference` is what messages call the other side.
 pub fn objection(changes: &Changes, reference: &str) -> Option<Outcome> {
     let with = |finding: Finding| changes.keys().filter(move |(_, key)| key.finding == finding);
-    let (judged, inconclusive) = (count_judged(changes), with(Finding::Inconclusive).count());
+    let judged = count_judged(changes);
+    let inconclusive = with(Finding::Inconclusive).count();
     if let Some((series, key)) =
         with(Finding::Inconclusive).next().filter(|_| inconclusive * 10 > judged + inconclusive)
     {

@@ -68,7 +68,7 @@ pub fn first_of(mut failures: impl Iterator<Item = Outcome>) -> Option<Outcome> 
     })
 }
 
-/// A Pass, which says so where it speaks of no GPU.
+/// A Pass, which says so where it measured no GPU.
 pub fn passed(backend: Option<Backend>, tally: &str) -> Outcome {
     match backend {
         Some(Backend::Fallback) => Outcome::pass(Reason::PassedOnFallback, format!("{tally}. {ON_FALLBACK}")),

@@ -100,9 +100,13 @@ impl Estimate {
     /// widen the interval until it hid a real change.
     pub fn trimmed_mean(values: impl IntoIterator<Item = f64>) -> Option<Self> {
         let mut values = sorted(values);
-        let (count, cut) = (values.len(), values.len() / 8);
+        let count = values.len();
+        let cut = values.len() / 8;
         let kept = values.get(cut..count - cut).filter(|kept| kept.len() > 1)?;
-        let (center, low, high, size) = (mean_and_squares(kept).0, kept[0], kept[kept.len() - 1], kept.len() as f64);
+        let center = mean_and_squares(kept).0;
+        let low = kept[0];
+        let high = kept[kept.len() - 1];
+        let size = kept.len() as f64;
         values.iter_mut().for_each(|value| *value = value.clamp(low, high));
         Some(Self { center, error: (mean_and_squares(&values).1 / (size * (size - 1.0))).sqrt(), df: size - 1.0 })
     }

@@ -116,7 +116,8 @@ async fn a_node_with_fewer_gpus_than_expected_fails() -> Result<()> {
     let test = Test::start(Needs::OneNode).await?;
     test.nodes[0].set_gpus(7).await?;
     let status =
-        run_to_end(&test, "seven", short(&test, json!({"gpus": {"expected": 8}, "timeouts": {"queue": "1s"}}))).await?;
+        run_past_the_grace(&test, "seven", short(&test, json!({"gpus": {"expected": 8}, "timeouts": {"queue": "1s"}})))
+            .await?;
     assert_ends(&status, Verdict::Fail, Reason::MissingGpus, "offers 7 of nvidia.com/gpu, and 8 are expected");
     Ok(())
 }

@@ -70,7 +70,7 @@ async fn what_stops_a_claim_is_said_in_the_clusters_words_and_only_a_missing_gpu
     short_of_one.offer(1, "")?;
 
     let two = json!({"gpus": {"expected": 2}, "timeouts": {"queue": "3s"}});
-    let status = run_to_end(&test, "short", on_node(&test, short_of_one, two)).await?;
+    let status = assay_e2e::runs::run_past_the_grace(&test, "short", on_node(&test, short_of_one, two)).await?;
     assert_ends(&status, Verdict::Fail, Reason::MissingGpus, "offers 1 of gpu.nvidia.com, and 2 are expected");
 
     driver.occupy("tenant", 1)?;

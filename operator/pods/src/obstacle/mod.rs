@@ -61,9 +61,14 @@ pub fn allocation(
     // A node that is being upgraded is cordoned, tainted and short of GPUs for a while after its label changes.
     let queue = spec.timeouts.queue.get();
     let patience = |own: Duration| if spec.nodes.wait_for.is_some() { queue } else { own.min(queue) };
-    // No timeout of the run makes that sure any sooner.
-    let least = |own: Duration| if own == STOPPED_PLUGIN_GRACE { own } else { Duration::ZERO };
-    allocation.map_err(|it| Obstacle { patience: patience(it.patience).max(least(it.patience)), ..it })
+    // No timeout of the run makes it sure any sooner that the node is at fault, or should lose its Pass.
+    let counts_against_the_node = |outcome: &Outcome| {
+        outcome.verdict == Verdict::Fail || (spec.record_node_verdict && outcome.reason == Reason::NoDevice)
+    };
+    allocation.map_err(|it| {
+        let least = if counts_against_the_node(&it.outcome) { it.patience } else { Duration::ZERO };
+        Obstacle { patience: patience(it.patience).max(least), ..it }
+    })
 }
 
 /// Whether a run would reach Pass or Fail on the node now. One that offers no GPU at all may still be starting.

@@ -23,6 +23,17 @@ fn gpus_are_counted() {
 }
 
 #[test]
+fn a_short_queue_timeout_blames_no_node_any_sooner() {
+    let hurried = |mut spec: Value, count: &str| {
+        spec["timeouts"] = json!({"queue": "10s"});
+        taken(spec, "status", "allocatable", json!({"nvidia.com/gpu": count}))
+    };
+    assert_eq!(hurried(json!({"gpus": {"expected": 8}}), "7"), Err((Reason::MissingGpus, 120)));
+    assert_eq!(hurried(json!({"recordNodeVerdict": true}), "0"), Err((Reason::NoDevice, 120)));
+    assert_eq!(hurried(json!({}), "0"), Err((Reason::NoDevice, 10)));
+}
+
+#[test]
 fn an_unhealthy_gpu_is_missing_and_one_under_another_name_is_not() {
     let one_unhealthy = |spec| taken(spec, "status", "capacity", json!({"nvidia.com/gpu": "9"}));
     assert_eq!(one_unhealthy(json!({})), Err((Reason::MissingGpus, 120)));

@@ -31,7 +31,7 @@ pub struct Containers<'a> {
 
 impl Containers<'_> {
     pub fn needs_install(&self) -> bool {
-        self.plan.has_company() || self.plan.steps.iter().any(|step| step.image.is_some())
+        self.plan.spans_nodes() || self.plan.steps.iter().any(|step| step.image.is_some())
     }
 
     fn shared_memory(&self) -> Option<Quantity> {
@@ -39,7 +39,7 @@ impl Containers<'_> {
     }
 
     pub fn install(&self) -> Value {
-        let task = if self.plan.has_company() { ENROL } else { "install" };
+        let task = if self.plan.spans_nodes() { ENROL } else { "install" };
         let mut container =
             self.container(task, 0, Vec::new(), vec![json!({"name": "agent", "mountPath": AGENT_FOLDER})]);
         container["args"] = json!([task, AGENT_FOLDER]);
@@ -51,7 +51,7 @@ impl Containers<'_> {
         env.extend(step.env.iter().map(variable));
         let mut mounts = vec![json!({"name": "tmp", "mountPath": "/tmp"})];
         mounts.extend(self.shared_memory().map(|_| json!({"name": "shm", "mountPath": "/dev/shm"})));
-        if step.image.is_some() || self.plan.has_company() {
+        if step.image.is_some() || self.plan.spans_nodes() {
             let read_only = |name: &str, path: &str| json!({"name": name, "mountPath": path, "readOnly": true});
             mounts.push(read_only("agent", AGENT_FOLDER));
             mounts.extend(step.mounts.iter().map(|mount| read_only(&volume_name(mount), &mount.path)));

@@ -83,7 +83,7 @@ pub fn build(
         group::push(&mut spec["resourceClaims"], claim);
     }
     let mut metadata = pod_metadata(run, &node.name, attempt.pod_name(place));
-    if plan.has_company() {
+    if plan.spans_nodes() {
         group::join(&mut spec, &node.name, place);
     }
     if let Some(fabric) = &run.spec.fabric {

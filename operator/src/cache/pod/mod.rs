@@ -26,7 +26,7 @@ use super::Owner;
 use crate::runtime::{cache::View, read::Keep, watch::Quota};
 
 /// More than a plan can have, so that a step that was added shows.
-const MAX_STEPS: usize = 33;
+const MAX_STEPS: usize = assay_pods::steps::MAX_STEPS + 1;
 const MAX_RESOURCES: usize = 24;
 
 const CONTAINER: Keep = Keep::Only(&[("name", Keep::All), ("image", Keep::All), ("resources", Keep::All)]);

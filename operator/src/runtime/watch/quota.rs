@@ -21,7 +21,7 @@ impl fmt::Display for Quota {
         match self {
             Self::Unlimited => formatter.write_str("any number"),
             Self::Objects(count) => write!(formatter, "{count}"),
-            Self::Bytes(bytes) => write!(formatter, "{} MiB", bytes >> 20),
+            Self::Bytes(bytes) => formatter.write_str(&assay_report::size_name(*bytes as u64)),
         }
     }
 }

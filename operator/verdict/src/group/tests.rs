@@ -218,3 +218,14 @@ fn a_tool_that_calls_the_verbs_itself_shows_no_transport_and_excuses_no_other() 
     let of_perftest = BenchmarkResult { name: "write".into(), ..report.results[0].clone() };
     assert!(wrong_transport(&report, &report.results[0]).is_some() && wrong_transport(&report, &of_perftest).is_none());
 }
+
+#[test]
+fn a_job_that_left_members_out_is_no_pass() {
+    let reason = |hosts: u32, transport: &str| {
+        let execution = json!({"ranks": 6, "hosts": hosts, "transports": [transport]});
+        let steps = [(); 3].map(|()| member(|report| report["results"][0]["execution"] = execution.clone()));
+        judged(&merged(["a", "b", "c"], steps), "1 GB/s").reason
+    };
+    assert_eq!([reason(1, "P2P"), reason(2, "NET/IB")], [Reason::NotMeasured; 2]);
+    assert_eq!([reason(3, "P2P"), reason(1, "NET/IB")], [Reason::Passed; 2]);
+}

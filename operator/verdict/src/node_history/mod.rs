@@ -70,8 +70,7 @@ impl Observation<'_> {
     }
 
     fn cards(&self) -> Vec<Card> {
-        let listed = self.reports().map(|report| &report.environment.gpus).find(|gpus| !gpus.is_empty());
-        listed.into_iter().flatten().map(Card::from).collect()
+        self.evidence.into_iter().flat_map(Evidence::gpus).map(Card::from).collect()
     }
 }
 

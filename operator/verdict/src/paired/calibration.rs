@@ -57,8 +57,10 @@ pub fn derive(pairs: &[Pairs<'_>], tracks: &[Track<'_>]) -> Calibration {
                 let (center, spread) = center_and_spread(&cvs[tier as usize])?;
                 Finite::new(tier.clamp_percent((2e4 * (center + 3.0 * spread)).round() / 100.0))
             });
-            let (hardware, benchmark, metric, variant) =
-                (hardware(&of), benchmark.into(), metric.clone(), variant.clone());
+            let hardware = hardware(&of);
+            let benchmark = benchmark.into();
+            let metric = metric.clone();
+            let variant = variant.clone();
             Thresholds { hardware, benchmark, metric, variant, small_percent, medium_percent, large_percent }
         });
     Calibration { experiment: experiment(pairs), thresholds: thresholds.collect() }

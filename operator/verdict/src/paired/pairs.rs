@@ -41,7 +41,7 @@ pub fn launch_name(step: &Step) -> String {
 }
 
 pub fn in_launch(step: &Step, outcome: Outcome) -> Outcome {
-    Outcome { message: format!("{}: {}", launch_name(step), outcome.message).into(), ..outcome }
+    outcome.about(launch_name(step))
 }
 
 /// Wrong values of the candidate and faults of the hardware fail the node. Wrong values of the reference alone leave
