@@ -16,7 +16,7 @@ MUTANTS ?= 0/30
 FUZZ_SEED ?= $(shell date +%s)
 # Each of these has the cluster to itself for long, so only `make soak` runs them.
 SOAK_ONLY := faults::fairness faults::limits faults::silence a_leader_that_wakes_after_its_lease \
-  a_look_alike_pod_with_a_passing_report
+  a_look_alike_pod_with_a_passing_report a_node_with_fewer_gpus_than_expected_fails
 # What `make soak` runs again on Kubernetes 1.30, which has no DRA.
 ON_OLDEST_KUBERNETES := cli::doctor gpu::a_ groups:: runs::placement runs::verdicts slo::rule
 # The names of the integration tests, since Cargo cannot be told to leave one out.
@@ -71,11 +71,16 @@ down:
 test: tools drift lint
 	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS) $(addprefix --skip ,$(SOAK_ONLY))
 
+# The tests on the stand-in driver often wait, and the others fill those gaps.
 check: drift lint
 	@e2e/install-tools.sh check
 	@e2e/install-newer.sh
 	@bash e2e/stand-in/install-tools.sh
-	cargo test --workspace --no-fail-fast --lib --bins $(addprefix --test ,$(filter-out cluster soak,$(TESTS))) -- $(TEST_FLAGS)
+	cargo test --workspace --no-run --lib --bins $(addprefix --test ,$(filter-out cluster soak,$(TESTS)))
+	cargo test --workspace --test stand_in -- $(TEST_FLAGS) >"$(BIN)/stand_in.log" 2>&1 & \
+	  ASSAY_ONE_PROMTOOL=1 nice cargo test --workspace --no-fail-fast --lib --bins \
+	    $(addprefix --test ,$(filter-out cluster soak stand_in,$(TESTS))) -- $(TEST_FLAGS); others=$$?; \
+	  wait $$!; stand_in=$$?; cat "$(BIN)/stand_in.log"; test $$others -eq 0 -a $$stand_in -eq 0
 
 bench-slo:
 	@e2e/install-tools.sh demo
