@@ -71,16 +71,11 @@ down:
 test: tools drift lint
 	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS) $(addprefix --skip ,$(SOAK_ONLY))
 
-# The tests on the stand-in driver often wait, and the others fill those gaps.
 check: drift lint
 	@e2e/install-tools.sh check
 	@e2e/install-newer.sh
 	@bash e2e/stand-in/install-tools.sh
-	cargo test --workspace --no-run --lib --bins $(addprefix --test ,$(filter-out cluster soak,$(TESTS)))
-	cargo test --workspace --test stand_in -- $(TEST_FLAGS) >"$(BIN)/stand_in.log" 2>&1 & \
-	  ASSAY_ONE_PROMTOOL=1 nice cargo test --workspace --no-fail-fast --lib --bins \
-	    $(addprefix --test ,$(filter-out cluster soak stand_in,$(TESTS))) -- $(TEST_FLAGS); others=$$?; \
-	  wait $$!; stand_in=$$?; cat "$(BIN)/stand_in.log"; test $$others -eq 0 -a $$stand_in -eq 0
+	e2e/check.sh $(filter-out cluster soak,$(TESTS)) -- $(TEST_FLAGS)
 
 bench-slo:
 	@e2e/install-tools.sh demo

@@ -137,8 +137,11 @@ pub async fn agent_pods(test: &Test) -> Result<Vec<Pod>> {
 /// An agent pod whose last step is running.
 pub async fn running_pod(test: &Test) -> Result<Pod> {
     test.eventually("an agent pod to run", async || {
-        let is_running =
-            |pod: &Pod| pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"));
+        // That of an earlier run may still be leaving.
+        let is_running = |pod: &Pod| {
+            pod.metadata.deletion_timestamp.is_none()
+                && pod.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Running"))
+        };
         agent_pods(test).await?.into_iter().find(is_running).context("none runs")
     })
     .await

@@ -129,7 +129,11 @@ fn sums_of_more_ranks_than_bfloat16_holds_exactly_are_still_right() {
 fn a_members_own_trouble_is_put_down_to_it() {
     for (settings, reason, words) in [
         ("gpu1.throttle=hardware_thermal", Reason::Throttled, "node-1: GPU 1"),
-        ("gpu1.fault=flip,gpu1.in=collective", Reason::WrongResult, "serial 1650001) of node-1"),
+        (
+            "gpu1.fault=flip,gpu1.in=collective",
+            Reason::WrongResult,
+            "by GPU 1 in all_reduce: its error is 1 and the limit is 0, on node-1",
+        ),
         ("gpu0.fault=crash,gpu0.in=fill_share", Reason::BenchmarkCrashed, "node-1: the measuring process ended"),
         ("gpu0.context_error=999", Reason::DeviceError, "node-1: GPU 0"),
         ("gpu0.foreign_process=1", Reason::HardwareRefused, "node-1: "),

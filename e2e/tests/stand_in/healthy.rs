@@ -37,7 +37,11 @@ fn a_node_of_three_gpus_passes_the_standard_suite() {
         let wanted = if is_speed { Validity::Valid } else { Validity::NotApplicable };
         assert!(result.validity == wanted || is_starved, "{}: {:?}", result.name, result.validity);
         let checked: BTreeSet<Option<u16>> = result.measured.answers.iter().map(|answer| answer.gpu).collect();
-        assert_eq!(checked, [0, 1, 2].map(Some).into(), "{}", result.name);
+        let is_between_gpus = matches!(&*result.name, "peer" | "collective");
+        let wanted = if is_between_gpus { [None].into() } else { [0, 1, 2].map(Some).into() };
+        assert_eq!(checked, wanted, "{}", result.name);
+        let is_named = |gpu: &str| result.measured.answers.iter().any(|answer| answer.name.contains(gpu));
+        assert!(!is_between_gpus || ["GPU 0", "GPU 1", "GPU 2"].into_iter().all(is_named), "{}", result.name);
         let points: usize = result.measured.series.iter().map(|series| series.points.len()).sum();
         // The stand-in has too little memory for the five largest messages.
         let left_out = if benchmark.name == "collective" { 9 * 5 } else { 0 };

@@ -1,4 +1,4 @@
-//! Writes a promtool unit test, and runs it on Prometheus 2 and 3, or with `ASSAY_ONE_PROMTOOL` on 3 alone.
+//! Writes a promtool unit test, and runs it on Prometheus 2 and 3, or with `ASSAY_QUICK` on 3 alone.
 //! Times are minutes, and series have a sample each minute.
 
 use std::{env, fs, path::PathBuf, process::Command};
@@ -174,7 +174,7 @@ impl Simulation {
         });
         fs::write(folder.path().join("rules.json"), json!({"groups": self.groups}).to_string()).unwrap();
         fs::write(folder.path().join("test.json"), test.to_string()).unwrap();
-        let runs_second = !self.is_native && env::var_os("ASSAY_ONE_PROMTOOL").is_none();
+        let runs_second = !self.is_native && env::var_os("ASSAY_QUICK").is_none();
         for program in [Some(third()), runs_second.then(|| "promtool".into())].into_iter().flatten() {
             let mut promtool = Command::new(&program);
             promtool.args(self.is_native.then_some("--enable-feature=native-histograms"));

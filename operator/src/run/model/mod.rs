@@ -35,8 +35,9 @@ fn no_history_loses_a_target_passes_without_evidence_changes_a_result_or_leaves_
 
 /// Gives the reasons that nodes ended in.
 fn explore(seed: u64) -> BTreeSet<Reason> {
+    let is_quick = std::env::var_os("ASSAY_QUICK").is_some();
     let config = Config {
-        cases: HISTORIES_OF_A_THREAD,
+        cases: HISTORIES_OF_A_THREAD / if is_quick { 4 } else { 1 },
         rng_seed: RngSeed::Fixed(seed),
         failure_persistence: None,
         ..Config::default()
