@@ -10,15 +10,19 @@ use crate::{BenchmarkReport, BenchmarkRun, BenchmarkSchedule, NodeRelease, NodeV
 
 /// Every kind's definition, as it is installed.
 pub fn manifests() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![
-        BenchmarkRun::crd(),
-        BenchmarkReport::crd(),
-        BenchmarkSchedule::crd(),
-        NodeVerdict::crd(),
-        NodeRelease::crd(),
-        TenantSLO::crd(),
-    ];
-    for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
+    vec![
+        manifest::<BenchmarkRun>(),
+        manifest::<BenchmarkReport>(),
+        manifest::<BenchmarkSchedule>(),
+        manifest::<NodeVerdict>(),
+        manifest::<NodeRelease>(),
+        manifest::<TenantSLO>(),
+    ]
+}
+
+pub(crate) fn manifest<K: CustomResourceExt>() -> CustomResourceDefinition {
+    let mut crd = K::crd();
+    for version in &mut crd.spec.versions {
         let Some(root) = version.schema.as_mut().and_then(|schema| schema.open_api_v3_schema.as_mut()) else {
             continue;
         };
@@ -31,7 +35,7 @@ pub fn manifests() -> Vec<CustomResourceDefinition> {
             }
         }
     }
-    crds
+    crd
 }
 
 fn tidy(schema: &mut JSONSchemaProps) {

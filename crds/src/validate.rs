@@ -1,8 +1,11 @@
 //! The validation that the API server applies, for manifests that are read from files.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-use kube::{Resource, core::cel};
+use kube::{CustomResourceExt, Resource, core::cel};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -11,20 +14,24 @@ use serde_json::Value;
 #[error("{}", .0.join("; "))]
 pub struct Invalid(pub Vec<String>);
 
-static SCHEMAS: LazyLock<HashMap<String, Value>> = LazyLock::new(|| {
-    let schemas = crate::manifests().into_iter().filter_map(|mut crd| {
-        let schema = crd.spec.versions.pop()?.schema?.open_api_v3_schema?;
-        Some((crd.spec.names.kind, serde_json::to_value(schema).ok()?))
-    });
-    schemas.collect()
-});
+/// It is made when it is first asked for, since that takes longer than most checks do.
+fn schema_of<K: CustomResourceExt>() -> Option<Arc<Value>> {
+    static SCHEMAS: Mutex<BTreeMap<&str, Option<Arc<Value>>>> = Mutex::new(BTreeMap::new());
+    let make = || {
+        let schema = crate::manifests::manifest::<K>().spec.versions.pop()?.schema?.open_api_v3_schema?;
+        serde_json::to_value(schema).ok().map(Arc::new)
+    };
+    SCHEMAS.lock().unwrap_or_else(PoisonError::into_inner).entry(K::crd_name()).or_insert_with(make).clone()
+}
 
 /// Applies defaults, checks fields, schema and CEL rules, and decodes. Like the API server, it drops a `status`.
-pub fn admit<K: Resource<DynamicType = ()> + DeserializeOwned>(mut object: Value) -> Result<K, Invalid> {
+pub fn admit<K: Resource<DynamicType = ()> + CustomResourceExt + DeserializeOwned>(
+    mut object: Value,
+) -> Result<K, Invalid> {
     let api_version = K::api_version(&());
     let kind = K::kind(&());
-    let schema = SCHEMAS.get(&*kind).filter(|_| object["apiVersion"] == *api_version && object["kind"] == *kind);
-    let (Some(schema), Some(fields)) = (schema, object.as_object_mut()) else {
+    let schema = schema_of::<K>().filter(|_| object["apiVersion"] == *api_version && object["kind"] == *kind);
+    let (Some(schema), Some(fields)) = (schema.as_deref(), object.as_object_mut()) else {
         return Err(Invalid(vec![format!("expected apiVersion {api_version} and kind {kind}")]));
     };
     fields.remove("status");

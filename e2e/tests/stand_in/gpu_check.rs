@@ -130,7 +130,13 @@ fn the_unpacked_bundle_keeps_the_evidence_whichever_step_fails() {
     let packed = tempfile::tempdir().unwrap();
     let archive = packed.path().join("bundle.tar.gz");
     let programs = ["bench-agent", "kubectl-assay"].map(|name| binary(name).unwrap());
-    tool("bash").arg(repository().join("e2e/release/gpu-bundle.sh")).args(programs).arg(&archive).run().unwrap();
+    let mut bash = tool("bash");
+    bash.env("GZIP", "--fast")
+        .arg(repository().join("e2e/release/gpu-bundle.sh"))
+        .args(programs)
+        .arg(&archive)
+        .run()
+        .unwrap();
     tool("tar").arg("-xzf").arg(&archive).current_dir(&packed).run().unwrap();
     let run = |machine: &Machine, nvidia_smi: &str, python: &str| {
         install(machine, "nvidia-smi", nvidia_smi);

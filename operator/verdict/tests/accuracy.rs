@@ -10,6 +10,7 @@ mod pairs;
 mod random;
 
 fn check(start: &str, runs: usize) {
+    let runs = if std::env::var_os("ASSAY_QUICK").is_some() { runs.div_ceil(5).max(5) } else { runs };
     let cases: Vec<cases::Case> = cases::all().into_iter().filter(|case| case.name.starts_with(start)).collect();
     assert!(!cases.is_empty());
     for case in cases {
