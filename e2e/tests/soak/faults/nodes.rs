@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use assay_crds::outcome::Reason;
 use assay_crds::{BenchmarkRun, benchmark_run::Phase};
 use assay_e2e::faults::*;
 use assay_e2e::objects::merge;
 use assay_e2e::runs::{finished, on, resting, running_pod, status_where};
-use assay_e2e::{Needs, Test};
+use assay_e2e::{Needs, OPERATOR_NAMESPACE, Test};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::json;
@@ -64,6 +64,16 @@ async fn a_node_whose_kubelet_stays_dead_gets_no_verdict_and_keeps_none_when_it_
 #[tokio::test]
 async fn a_node_that_is_deleted_gets_no_verdict_and_the_other_gets_its_own() -> Result<()> {
     let test = Test::start(Needs::WholeCluster).await?;
+    // A leader on that node would go just as the Job is evicted, and what happens between two leaders is not counted.
+    test.eventually("a leader on the other node", async || {
+        let leader = test.cluster.leader()?;
+        if leader.node == test.nodes[0].name {
+            test.cluster.kubectl(&["delete", "pod", "--namespace", OPERATOR_NAMESPACE, &leader.name])?;
+            bail!("it was on {}", leader.node);
+        }
+        Ok(())
+    })
+    .await?;
     let (mut ledger, mut tally, node) = (Ledger::open(&test), Tally::open(&test).await?, test.nodes[0].name);
     ledger.start("gone", Expected::NoVerdict(Reason::NodeNotFound), on(node, resting("5m"))).await?;
     running_pod(&test).await?;
