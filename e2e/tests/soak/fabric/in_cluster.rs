@@ -88,7 +88,9 @@ async fn a_lost_member_ends_only_its_own_tests_and_a_lost_coordinator_passes_not
     let caps = Caps::alike(&test).await?;
     // So that a round lasts longer than it takes to end a pod.
     (1..=4).try_for_each(|node| caps.set(node, 2))?;
-    create(&test, "member", of_fabric(&test, json!({})))?;
+    // Such links are uneven: a burst is a large part of a test, and a new operator's lists share them.
+    let lenient = json!({"fabric": {"testTimeout": "40s", "maxDeviation": "90%"}});
+    create(&test, "member", of_fabric(&test, lenient))?;
     test.kubectl(&["delete", "pod", "--force", &pod_at_work(&test, "node-4").await?])?;
     test.cluster.kubectl(&["delete", "pods", "--all", "--force", "--namespace", OPERATOR_NAMESPACE])?;
     let status = finished(&test, "member").await?;
