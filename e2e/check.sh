@@ -12,7 +12,8 @@ done
 
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
-export ASSAY_QUICK=1
+# Every core is busy anyway, so promtool gains nothing from more threads.
+export ASSAY_QUICK=1 GOMAXPROCS=1
 tests=(cargo test --workspace --no-fail-fast)
 "${tests[@]}" --no-run --test stand_in --test rules "${others[@]}"
 

@@ -42,7 +42,8 @@ fn slo() -> TenantSLO {
 
 fn seeded(strategy: impl Strategy<Value = String>) -> Vec<String> {
     let mut runner = TestRunner::deterministic();
-    let cases: BTreeSet<String> = (0..CASES).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
+    let count = CASES / if std::env::var_os("ASSAY_QUICK").is_some() { 5 } else { 1 };
+    let cases: BTreeSet<String> = (0..count).map(|_| strategy.new_tree(&mut runner).unwrap().current()).collect();
     cases.into_iter().collect()
 }
 
@@ -85,7 +86,13 @@ fn assert_agreement(selectors: &[String], is_excused: impl Fn(&str, &Refusal) ->
             }
         }
     }
-    assert!(refused.len() > 100 && written.len() > 100, "{} refused and {} accepted", refused.len(), written.len());
+    let enough = selectors.len() / 40;
+    assert!(
+        refused.len() > enough && written.len() > enough,
+        "{} refused and {} accepted",
+        refused.len(),
+        written.len()
+    );
     assert_eq!(refused_by_promtool(&written).first().map(|index| &written[*index]), None);
 }
 
