@@ -29,7 +29,7 @@ pub struct Check {
     admitted: BTreeMap<usize, Member>,
     /// Those who have come and are not in the survey yet, by link.
     pending: BTreeMap<usize, Entry>,
-    /// Every name that is in the survey or the pending.
+    /// Every name that is in the survey or still pending.
     names: BTreeSet<Name>,
     hardware: Option<Label>,
     /// Where other machines reach this one, whose own name may lead to loopback.

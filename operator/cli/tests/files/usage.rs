@@ -9,6 +9,14 @@ fn dry_run(folder: &Folder, flags: &str) -> Value {
 }
 
 #[test]
+fn a_resource_on_the_command_line_takes_the_place_of_the_manifests_class() {
+    let folder = Folder::new();
+    folder.write("run.yaml", manifest("gpus: {deviceClassName: gpu.nvidia.com}"));
+    let made = dry_run(&folder, "-f run.yaml --gpu-resource amd.com/gpu");
+    assert_eq!(made["spec"]["gpus"], json!({"resource": "amd.com/gpu"}));
+}
+
+#[test]
 fn flags_make_a_run_or_override_a_manifest() {
     let folder = Folder::new();
     let made = dry_run(
