@@ -20,7 +20,7 @@ use assay_report::{
 pub use install::install;
 use nix::sys::signal::Signal;
 use process::{End, Finished};
-use secrets::Secrets;
+pub use secrets::Secrets;
 use tokio::sync::Notify;
 
 /// How one node starts its part of a command.
@@ -67,14 +67,11 @@ fn run_with(
     child.args(args).env_remove(PLAN_VARIABLE);
     child.envs(invocation.defaults.iter().filter(|(name, _)| inherited(name).is_none()).cloned());
 
-    let mut secrets = Secrets::default();
+    let secrets = Secrets::of(command, &inherited);
     for variable in &command.env {
         match (&variable.source, inherited(&variable.name)) {
             (VariableSource::Value(value), _) => child.env(&variable.name, value),
-            (VariableSource::SecretKeyRef { .. }, Some(value)) => {
-                secrets.add(&value.to_string_lossy());
-                child.env(&variable.name, value)
-            }
+            (VariableSource::SecretKeyRef { .. }, Some(value)) => child.env(&variable.name, value),
             (VariableSource::SecretKeyRef { .. }, None) => {
                 return failed(format!("the secret variable {} is not set in the container", variable.name));
             }

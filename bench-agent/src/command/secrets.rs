@@ -1,5 +1,9 @@
 //! Keeps the values of secret variables out of what a program printed.
 
+use std::ffi::OsString;
+
+use assay_report::plan::{Command, VariableSource};
+
 const MASK: &str = "[secret]";
 /// A shorter value could stand in a table by chance, and masking it there would change a number.
 const LONG: usize = 8;
@@ -11,6 +15,14 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// `inherited` gives the container's variables.
+    pub fn of(command: &Command, inherited: impl Fn(&str) -> Option<OsString>) -> Self {
+        let mut secrets = Self::default();
+        let secret = command.env.iter().filter(|variable| !matches!(variable.source, VariableSource::Value(_)));
+        secret.filter_map(|variable| inherited(&variable.name)).for_each(|value| secrets.add(&value.to_string_lossy()));
+        secrets
+    }
+
     /// Adds each line of a value, since a program's output is read by line, and the form that JSON gives it.
     pub fn add(&mut self, value: &str) {
         for line in value.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {

@@ -53,7 +53,7 @@ pub fn run(
     };
     let mut rails = vec![Rail::default(); targets.len().max(1)];
     let mut measured = Measured { problem: follow(link, assignment, &mut child, &mut rails)?, ..Measured::default() };
-    log.add_to(&mut measured);
+    log.add_to(&mut measured, &Default::default());
     let took_tcp = measured.execution.iter().flat_map(|it| &it.transports).any(|it| **it == format!("NET/{SOCKET}"));
     match measured.problem {
         _ if took_tcp && !network.is_some_and(Network::is_tcp) => {

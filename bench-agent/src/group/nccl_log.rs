@@ -39,14 +39,14 @@ impl NcclLog {
     }
 
     /// Adds the transports, and to a problem NCCL's first warning, which is where it explains its errors.
-    pub fn add_to(&self, measured: &mut Measured) {
+    pub fn add_to(&self, measured: &mut Measured, secrets: &crate::command::Secrets) {
         let files =
             fs::read_dir(&self.0).into_iter().flatten().flatten().flat_map(|entry| fs::File::open(entry.path()));
         let mut warning = None;
         for line in files.flat_map(|file| BufReader::new(file.take(READ_BYTES)).split(b'\n').map_while(Result::ok)) {
             let line = String::from_utf8_lossy(&line);
             measured.execution.get_or_insert_default().add_transports(nccl_transport(&line));
-            warning = warning.or_else(|| Some(Text::<256>::from(line.split_once("NCCL WARN ")?.1)));
+            warning = warning.or_else(|| Some(Text::<256>::from(secrets.hide(line.split_once("NCCL WARN ")?.1))));
         }
         if let Some((problem, warning)) = measured.problem.as_mut().zip(warning) {
             problem.message = format!("{}. NCCL warned: {warning}", problem.message.trim_end_matches('.')).into();
@@ -57,5 +57,21 @@ impl NcclLog {
 impl Drop for NcclLog {
     fn drop(&mut self) {
         fs::remove_dir_all(&self.0).ok();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_holds_no_secret() {
+        let log = NcclLog::new().unwrap();
+        fs::write(log.0.join("rank-0"), "host:1:1 [0] NCCL WARN bad token hunter2\n").unwrap();
+        let mut secrets = crate::command::Secrets::default();
+        secrets.add("hunter2");
+        let mut measured = Measured::from(assay_report::Problem::new(assay_report::Cause::CommandFailed, "it failed"));
+        log.add_to(&mut measured, &secrets);
+        assert_eq!(&*measured.problem.unwrap().message, "it failed. NCCL warned: bad token [secret]");
     }
 }

@@ -233,7 +233,8 @@ impl<'a> Together<'a> {
 
     /// Waits for the others. What it gives names the member to blame, if that is this one.
     pub fn end(self, kind: &Kind, mut measured: Measured) -> Result<Measured> {
-        self.log.add_to(&mut measured);
+        let secrets = kind.command().map(|command| command::Secrets::of(command, |name| env::var_os(name)));
+        self.log.add_to(&mut measured, &secrets.unwrap_or_default());
         if matches!(kind, Kind::Collective(_)) {
             let hosts = self.group.members().len();
             let execution = measured.execution.get_or_insert_default();
