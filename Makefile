@@ -71,8 +71,10 @@ down:
 test: tools drift lint
 	cargo test --workspace --no-fail-fast -- $(TEST_FLAGS) $(addprefix --skip ,$(SOAK_ONLY))
 
-check: drift lint
+check:
 	@e2e/install-tools.sh check
+	@e2e/install-tools.sh lint
+	@e2e/install-tools.sh generate
 	@e2e/install-newer.sh
 	@bash e2e/stand-in/install-tools.sh
 	e2e/check.sh $(filter-out cluster soak,$(TESTS)) -- $(TEST_FLAGS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the tests that need no cluster in three parts side by side, since Cargo runs one test program at a time.
+# Runs the lints and the tests that need no cluster in four parts side by side, since Cargo runs one test program at a time.
 # Usage: check.sh TEST... -- FLAG...    The names of the integration tests, and flags for each test program.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -22,11 +22,14 @@ tests=(cargo test --workspace --no-fail-fast)
 stand_in=$!
 nice "${tests[@]}" --test rules "$@" >"$logs/rules" 2>&1 &
 rules=$!
+nice make drift lint >"$logs/lints" 2>&1 &
+lints=$!
 
 status=0
 nice "${tests[@]}" "${others[@]}" "$@" || status=$?
 wait "$rules" || status=$?
 wait "$stand_in" || status=$?
-cat "$logs/rules" "$logs/stand_in"
+wait "$lints" || status=$?
+cat "$logs/rules" "$logs/stand_in" "$logs/lints"
 if ((status)); then grep --no-filename '\.\.\. FAILED$' "$logs"/* || true; fi
 exit "$status"

@@ -1,12 +1,12 @@
 # Builds the stand-in driver in $(OUT), against NVIDIA's real headers. build.sh sets the variables.
 
 KERNELS := ../../bench-agent/kernels
-CXXFLAGS := -std=c++20 -O2 -fPIC -fno-semantic-interposition -fno-strict-aliasing \
+CXXFLAGS := -std=c++20 -O3 -fPIC -fno-semantic-interposition -fno-strict-aliasing \
   -Wall -Wextra -Wmissing-declarations -Wno-unknown-pragmas -Werror -I$(KERNELS) $(addprefix -isystem ,$(HEADERS))
 # The images of the tests have no C++ library.
 # A function whose parameters differ from the header's compiles as a C++ overload, which its exported name gives away.
 define LINK
-$(CXX) -shared -static-libstdc++ -static-libgcc -Wl,--exclude-libs,ALL,-z,defs,-soname,$(@F) -o $@ $^ -ldl -pthread
+$(CXX) -shared -s -static-libstdc++ -static-libgcc -Wl,--gc-sections,--exclude-libs,ALL,-z,defs,-soname,$(@F) -o $@ $^ -ldl -pthread
 if nm --dynamic --demangle --defined-only $@ | grep -E ' T (cu|nccl|nvml)[A-Za-z0-9_]*[(]'; then \
   echo "$(@F): the functions above differ from their declarations in NVIDIA's headers"; exit 1; fi
 endef

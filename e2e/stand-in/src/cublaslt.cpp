@@ -134,6 +134,7 @@ static std::vector<float> multiply(const std::vector<float>& a, const std::vecto
     const float *row = &a[at % side * side], *column = &b[at / side * side];
     float sums[16] = {};
     for (size_t inner = 0; inner < side; inner += 16)
+#pragma GCC unroll 16
       for (size_t lane = 0; lane < 16; lane++) sums[lane] += row[inner + lane] * column[inner + lane];
     for (float sum : sums) product[at] += sum;
   }

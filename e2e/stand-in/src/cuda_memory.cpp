@@ -1,4 +1,6 @@
 // libcuda: memory and copies.
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstring>
 #include <mutex>
@@ -13,6 +15,9 @@ struct Allocation {
   size_t bytes;
   bool pinned;
 };
+
+// Freed buffers stay with the process, which would otherwise spend much of its time on page faults.
+[[gnu::constructor]] static void keep_freed_memory() { mallopt(M_MMAP_THRESHOLD, 32 << 20), mallopt(M_TRIM_THRESHOLD, 256 << 20); }
 
 static std::mutex table_lock;
 static std::map<const char*, Allocation> allocations;

@@ -22,10 +22,12 @@ echo '<nvidia_smi_log><driver_version>580.95.05</driver_version><attached_gpus>1
 ";
 
 /// Every batch takes a tenth of a second, which no processor matches.
-const TORCH: &str = "from unittest.mock import MagicMock
+const TORCH: &str = "import time
+from unittest.mock import MagicMock
 bfloat16, cuda, empty, mm, rand = (MagicMock() for _ in range(5))
 cuda.get_device_capability.return_value = (9, 0)
 cuda.Event.return_value.elapsed_time.return_value = 100.0
+cuda.Event.return_value.synchronize = lambda: time.sleep(0.02)
 ";
 
 const WRONG_PRODUCTS: &str = "gpus=1,gpu0.fault=nan,gpu0.in=gemm,gpu0.always=1";

@@ -54,13 +54,13 @@ fn a_sweep_in_small_steps_is_read_whole_and_thinned_for_a_report() {
 
 #[test]
 fn a_report_keeps_all_that_fits_and_says_when_series_do_not() {
-    let one = read_as(NcclTests, &steps(1..=1024));
-    let fitted = |copies: usize| {
+    let fitted = |(copies, sizes): (usize, u64)| {
+        let one = read_as(NcclTests, &steps(1..=sizes));
         let mut measured = Measured { series: vec![one.series[0].clone(); copies], ..Measured::default() };
         fit_report(&mut measured);
         (measured.series.iter().map(|series| series.points.len()).sum::<usize>(), measured.problem.is_some())
     };
-    assert_eq!([4, 8, 4097].map(fitted), [(4096, false), (4096, false), (4096, true)]);
+    assert_eq!([(4, 1024), (8, 1024), (4097, 2)].map(fitted), [(4096, false), (4096, false), (4096, true)]);
 }
 
 #[test]
