@@ -205,7 +205,7 @@ impl Check {
     fn begin_round(&mut self, now: Instant) {
         // A newcomer would break the ring of the first two rounds.
         if self.rounds != 1 {
-            self.seat_the_lobby();
+            self.add_pending_to_survey();
         }
         for member in self.admitted.values_mut().filter(|member| member.address.is_loopback()) {
             member.address = self.own_address.unwrap_or(member.address);
@@ -239,7 +239,7 @@ impl Check {
     }
 
     /// Nodes that are not like most cannot be held against them.
-    fn seat_the_lobby(&mut self) {
+    fn add_pending_to_survey(&mut self) {
         let mut counts: BTreeMap<&Option<Label>, usize> = BTreeMap::new();
         self.pending.values().for_each(|entry| *counts.entry(&entry.hardware).or_default() += 1);
         let commonest = counts.into_iter().max_by_key(|(_, count)| *count).and_then(|(hardware, _)| hardware.clone());
@@ -256,7 +256,7 @@ impl Check {
     }
 
     fn finish(&mut self, now: Instant) {
-        self.seat_the_lobby();
+        self.add_pending_to_survey();
         self.stage = Stage::Finishing;
         self.tests.clear();
         self.awaited = self.admitted.keys().map(|link| (*link, 0)).collect();
