@@ -59,7 +59,6 @@ spec:
             - --agent-image=$(AGENT_IMAGE)
             - --agent-image-pull-policy=IfNotPresent
             - --agent-priority-class=gpu-assay-agent
-            - --trusted-namespace=$(POD_NAMESPACE)
             - --operator-namespace=$(POD_NAMESPACE)
             - "--allowed-alert-labels="
             - --max-rule-kib-per-namespace=512

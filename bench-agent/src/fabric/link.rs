@@ -122,3 +122,35 @@ pub fn is_of_keys(error: &io::Error) -> bool {
     let error = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>());
     matches!(error, Some(rustls::Error::InvalidCertificate(_) | rustls::Error::AlertReceived(_)))
 }
+
+#[cfg(test)]
+mod tests {
+    use assay_report::roster::fingerprint;
+    use tokio::{
+        io::AsyncWriteExt,
+        net::{TcpListener, TcpSocket},
+    };
+    use tokio_rustls::TlsAcceptor;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_coordinator_is_found_at_the_second_address_of_its_name() {
+        let identity = Identity::of_token("secret").unwrap();
+        // Bound and not listening, so that it refuses and no other test takes its port.
+        let closed = TcpSocket::new_v4().unwrap();
+        closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        let open = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let addresses = vec![closed.local_addr().unwrap(), open.local_addr().unwrap()];
+        let key = identity.public_key();
+        let acceptor = TlsAcceptor::from(Arc::new(identity.as_server_of([fingerprint(&key)]).unwrap()));
+        tokio::spawn(async move {
+            let mut stream = acceptor.accept(open.accept().await?.0).await?;
+            stream.write_all(b"\n").await?;
+            stream.read_u8().await
+        });
+        let to = Destination { addresses, name: String::new(), key, patience: Duration::ZERO, refusal: "", advice: "" };
+        let stream = dial(&identity, &to).await.unwrap();
+        assert_eq!(stream.get_ref().0.peer_addr().unwrap(), to.addresses[1]);
+    }
+}

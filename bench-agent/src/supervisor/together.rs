@@ -122,10 +122,8 @@ impl<'a> Together<'a> {
 
     fn listen(&mut self, within: Duration) {
         self.group.listen(within);
-        // A process that only reads a disk looks stuck now and then, so every look must agree.
         let left = self.deadline.saturating_duration_since(Instant::now());
-        let looks_again = self.is_stuck == Some(true) && left > LAST_LOOK / 2 && !self.group.must_stop();
-        if looks_again || (self.is_stuck.is_none() && left <= LAST_LOOK) {
+        if is_look_due(self.is_stuck, left, self.group.must_stop()) {
             self.is_stuck = Some(host::has_stuck_descendant());
         }
     }
@@ -258,5 +256,27 @@ impl<'a> Together<'a> {
         let time_left = self.deadline.saturating_duration_since(Instant::now());
         measured.problem = self.group.end(measured.problem, blame, time_left)?;
         Ok(measured)
+    }
+}
+
+/// A process that only reads a disk looks stuck now and then, so every look must agree.
+fn is_look_due(was_stuck: Option<bool>, left: Duration, must_stop: bool) -> bool {
+    match was_stuck {
+        None => left <= LAST_LOOK,
+        Some(was_stuck) => was_stuck && left > LAST_LOOK / 2 && !must_stop,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_that_looked_stuck_is_looked_at_again_until_shortly_before_the_deadline() {
+        let due = |was_stuck| [600, 400, 100].map(|left| is_look_due(was_stuck, Duration::from_millis(left), false));
+        assert_eq!(due(None), [false, true, true]);
+        assert_eq!(due(Some(true)), [true, true, false]);
+        assert_eq!(due(Some(false)), [false; 3]);
+        assert!(!is_look_due(Some(true), LAST_LOOK, true));
     }
 }

@@ -52,7 +52,6 @@ spec:
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
             {{- include "gpu-assay.agentArgs" . | trim | nindent 12 }}
-            - --trusted-namespace=$(POD_NAMESPACE)
             {{- range .Values.trustedNamespaces }}
             - --trusted-namespace={{ . }}
             {{- end }}

@@ -175,6 +175,20 @@ fn a_member_that_dies_or_hangs_is_named_and_not_its_peers() {
 }
 
 #[test]
+fn a_member_that_fails_stops_the_others_before_it_cools_down() {
+    let mut plan = collective(3, Value::Null, json!({"collective": {"sizes": [4096]}, "timeout": "1h"}));
+    plan.sampling.duration = Some("30m".parse().unwrap());
+    plan.sampling.cooldown = "10m".parse().unwrap();
+    let gang = on_gpus(&["", "gpu0.context_error=999", "gpu0.context_waits=1"]);
+    let steps = gang.start_all(&plan).unwrap();
+    let pid = steps[2].0.id();
+    let has_worker = || !fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().is_empty();
+    wait_until("the last member to begin", has_worker);
+    wait_until("the last member to stop", || !has_worker());
+    assert!(!gang.errors(2).contains("broke up"), "{}", gang.errors(2));
+}
+
+#[test]
 fn tcp_in_place_of_rdma_is_never_green() {
     let on_sockets = |network: Value| {
         let plan = collective(2, network, json!({"collective": {"sizes": [4096]}}));

@@ -1,7 +1,7 @@
 //! A machine that is set up wrongly, or lent out in part, is never taken for a broken card.
 
 use assay_crds::outcome::{Reason, Verdict::*};
-use assay_report::hardware::Validity;
+use assay_report::{Report, hardware::Validity, plan::Plan};
 use serde_json::json;
 
 use crate::machine::*;
@@ -65,17 +65,21 @@ fn work_fits_in_what_the_neighbours_leave() {
     assert_eq!(result(&report, "memory").measured.workload.as_deref(), Some("1 MiB"));
 }
 
+fn on_one_core(machine: &Machine, plan: &Plan) -> Report {
+    let allowed = std::fs::read_to_string("/proc/self/status").unwrap();
+    let first =
+        allowed.split_once("Cpus_allowed_list:").unwrap().1.trim_start().split(['-', ',', '\n']).next().unwrap();
+    let agent = machine.step_command(plan);
+    let mut taskset = machine.command("/usr/bin/taskset".into());
+    taskset.args(["--cpu-list", first]).arg(agent.get_program()).args(agent.get_args());
+    machine.open(taskset.envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+}
+
 #[test]
 fn a_latency_that_was_taken_on_too_few_processors_is_void() {
     let machine = Machine::with("gpus=4");
     let plan = plan(json!(["memory", "submit"]), json!({"sampling": {"repeats": 1, "warmup": "1s"}}));
-    let allowed = std::fs::read_to_string("/proc/self/status").unwrap();
-    let first =
-        allowed.split_once("Cpus_allowed_list:").unwrap().1.trim_start().split(['-', ',', '\n']).next().unwrap();
-    let agent = machine.step_command(&plan);
-    let mut on_one_core = machine.command("/usr/bin/taskset".into());
-    on_one_core.args(["--cpu-list", first]).arg(agent.get_program()).args(agent.get_args());
-    let report = machine.open(on_one_core.envs(agent.get_envs().filter_map(|(name, value)| Some((name, value?)))));
+    let report = on_one_core(&machine, &plan);
 
     assert_eq!(
         report.results.iter().map(|result| result.validity).collect::<Vec<_>>(),
@@ -87,4 +91,12 @@ fn a_latency_that_was_taken_on_too_few_processors_is_void() {
     assert!(unasked.figures.iter().all(|figure| figure.benchmark != "submit"));
     let budgeted = judged(json!({"budgets": [{"benchmark": "submit", "metric": "latency", "max": "1s"}]}));
     assert_eq!((budgeted.outcome.verdict, budgeted.outcome.reason), (NoVerdict, Reason::CpuStarved));
+}
+
+#[test]
+fn allowing_unknown_throttling_does_not_let_a_starved_latency_count() {
+    let machine = Machine::with("gpus=4,gpu0.unreadable=power_brake");
+    let settings = json!({"sampling": {"repeats": 1, "warmup": "1s"}, "hardware": {"allowUnknownThrottling": true}});
+    let report = on_one_core(&machine, &plan(json!(["submit"]), settings));
+    assert_eq!(report.results[0].validity, Validity::Starved);
 }

@@ -1,16 +1,25 @@
 //! The plugin reaches a cluster by the ways that kubectl does. The API server and the proxies are stand-ins on loopback.
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::{self, BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
     os::unix::fs::PermissionsExt,
-    process::Command,
-    sync::mpsc::{self, Receiver},
+    process::{Command, Stdio},
+    sync::{
+        Mutex,
+        mpsc::{self, Receiver},
+    },
     thread,
+    time::Duration,
 };
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -145,4 +154,38 @@ fn an_expired_oidc_token_is_refreshed_by_kubectl_and_a_live_one_is_not() {
     install_kubectl("echo invalid_grant >&2; exit 1");
     let said = report(&folder, &config(1), &[]);
     assert!(said.contains("kubectl could not refresh the OIDC token: invalid_grant"), "{said}");
+}
+
+/// Has a run that goes on, and never answers the request that follows the first.
+fn slow_api(stream: &mut TcpStream, saw: &dyn Fn(String)) -> io::Result<()> {
+    static ASKED: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
+    let request = head(stream);
+    if !ASKED.lock().unwrap().insert(stream.local_addr()?.port()) {
+        saw(request);
+        return stream.read_to_end(&mut Vec::new()).map(drop);
+    }
+    let spec = json!({"suite": "Quick", "nodes": {"names": ["n"]}});
+    let run =
+        json!({"apiVersion": "gpuassay.dev/v1alpha1", "kind": "BenchmarkRun", "metadata": {"name": "a"}, "spec": spec});
+    write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{run}")
+}
+
+#[test]
+fn ctrl_c_ends_a_request_that_hangs_and_the_advice_can_be_pasted_into_a_shell() {
+    for (flags, words) in
+        [(&[][..], "interrupted"), (&["--wait"], "kubectl assay report a -n default --kubeconfig 'my $config' --wait")]
+    {
+        let (server, seen) = listen(slow_api);
+        let folder = TempDir::new().unwrap();
+        let config = kubeconfig(json!({"server": format!("http://{server}")}), json!({}));
+        fs::write(folder.path().join("my $config"), config).unwrap();
+        let mut plugin = Command::new(env!("CARGO_BIN_EXE_kubectl-assay"));
+        plugin.args(["report", "a", "--kubeconfig", "my $config"]).args(flags).current_dir(&folder).env_clear();
+        let plugin = plugin.stderr(Stdio::piped()).spawn().unwrap();
+        seen.recv_timeout(Duration::from_mins(1)).unwrap();
+        kill(Pid::from_raw(plugin.id() as i32), Signal::SIGINT).unwrap();
+        let ended = plugin.wait_with_output().unwrap();
+        let said = String::from_utf8(ended.stderr).unwrap();
+        assert!(ended.status.code() == Some(2) && said.contains(words), "{}: {said}", ended.status);
+    }
 }

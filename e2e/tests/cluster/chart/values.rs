@@ -78,7 +78,7 @@ fn values_reach_the_operator() -> Result<()> {
     assert_eq!(chart.flag("--agent-image-pull-secret")?, ["one", "two"]);
     assert_eq!(chart.flag("--agent-runtime-class")?, ["nvidia"]);
     assert!(chart.flag("--agent-priority-class")?.is_empty() && chart.object("PriorityClass").is_err());
-    assert_eq!(chart.flag("--trusted-namespace")?, ["$(POD_NAMESPACE)", "gpu-platform"]);
+    assert_eq!(chart.flag("--trusted-namespace")?, ["gpu-platform"]);
     assert_eq!(chart.flag("--allowed-taint-key")?, ["nvidia.com/gpu"]);
     let pod = chart.pod()?;
     assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "three"}]));

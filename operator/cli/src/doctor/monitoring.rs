@@ -161,3 +161,18 @@ fn lacking(selector: &LabelSelector, labels: &Labels) -> Option<Labels> {
     let needed: Labels = selector.match_labels.clone().into_iter().chain(asked).filter(is_new).collect();
     matches(selector, &labels.clone().into_iter().chain(needed.clone()).collect()).then_some(needed)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_discovery_that_failed_is_not_taken_for_a_cluster_with_no_rules() {
+        let levels = |optional_kinds| {
+            let cluster = Cluster { optional_kinds, ..Cluster::default() };
+            Vec::from_iter(check(&cluster, &Operator::of(&cluster, "a"), "a").iter().map(|finding| finding.level))
+        };
+        assert_eq!(levels(Ok(Vec::new())), [Level::Warning]);
+        assert_eq!(levels(Err("timed out".into())), [Level::Unchecked]);
+    }
+}

@@ -26,15 +26,14 @@ pub struct Operator<'a> {
 impl<'a> Operator<'a> {
     pub fn of(cluster: &'a Cluster, namespace: &str) -> Self {
         let deployment = cluster.deployments.iter().flatten().next();
-        let arguments = match deployment {
-            Some(deployment) => {
-                let own = deployment.namespace().unwrap_or_default();
-                let written = container(deployment).and_then(|container| container.args.clone()).unwrap_or_default();
-                written.iter().map(|it| it.replace("$(POD_NAMESPACE)", &own).replace("$$", "$")).collect()
-            }
-            None => vec![format!("--trusted-namespace={namespace}")],
-        };
-        Self { deployment, settings: settings(&arguments), arguments }
+        let own = deployment.and_then(ResourceExt::namespace).unwrap_or_else(|| namespace.to_owned());
+        let written = deployment.and_then(container).into_iter().flat_map(|container| container.args.iter().flatten());
+        let arguments: Vec<String> =
+            written.map(|it| it.replace("$(POD_NAMESPACE)", &own).replace("$$", "$")).collect();
+        let mut settings = settings(&arguments);
+        // The operator trusts its own namespace without being told.
+        settings.trusted_namespaces.push(own);
+        Self { deployment, settings, arguments }
     }
 
     /// Each value that a flag is given.
@@ -183,7 +182,7 @@ mod tests {
     fn the_settings_of_runs_are_read_from_among_all_the_operators_flags() {
         let cluster = installed_with(&[
             "--leader-elect",
-            "--trusted-namespace=$(POD_NAMESPACE)",
+            "--trusted-namespace=$(POD_NAMESPACE)-runs",
             "--of-a-later-release=1",
             "--agent-toleration=sku=gpu",
             "--node-actions=taint",
@@ -192,7 +191,7 @@ mod tests {
         let operator = Operator::of(&cluster, "tenant");
         assert_eq!(
             (&operator.settings.trusted_namespaces[..], operator.settings.agent_tolerations.len()),
-            (&["platform".to_owned()][..], 1)
+            (&["platform-runs".to_owned(), "platform".to_owned()][..], 1)
         );
         assert_eq!(Vec::from_iter(operator.flag("node-actions").chain(operator.flag("leader-elect"))), ["taint", ""]);
     }

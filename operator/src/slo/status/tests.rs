@@ -167,3 +167,15 @@ fn a_new_target_is_held_against_the_sli_at_once() {
         assert_eq!((jobs.state, jobs.budget_remaining.as_deref()), (state, Some(left)), "{target}");
     }
 }
+
+#[test]
+fn while_a_kind_is_unwatched_only_the_objectives_about_workloads_are_unresolved() {
+    let shown = Shown { unwatched: Some(("Forbidden".into(), "RayJobs cannot be listed.".into())), ..Shown::default() };
+    for indicator in ["jobCompletion", "nodeHealth"] {
+        let mut slo = slo();
+        slo.spec.objectives[0].indicator = serde_json::from_value(json!({indicator: {}})).unwrap();
+        let status = decide(&slo, &applied(), &answer(measured(1.0), measured(1.0)), &shown, Timestamp::UNIX_EPOCH);
+        let states: Vec<State> = status.objectives.iter().map(|objective| objective.state).collect();
+        assert!(states[0] == State::Unresolved && states[1] != State::Unresolved, "{indicator}: {states:?}");
+    }
+}

@@ -203,4 +203,19 @@ mod tests {
         assert_eq!(overview.message, "GPU nodes: 2 failed, 1 with no verdict, 1 stale, 1 never measured, 1 healthy.");
         assert_eq!(overview.nodes[3].since, "2026-01-09T00:00Z".parse().ok());
     }
+
+    #[test]
+    fn unread_slices_put_a_pass_in_doubt_only_if_some_node_is_not_listed() {
+        let verdict = |verdict: &str, reason: &str, all_nodes: usize| {
+            let records = [("a".to_owned(), record("a", verdict, reason, 1))].into();
+            let nodes = [assay_pods::testing::node("a", |_| {})];
+            let mut overview =
+                Overview::of(&nodes, &records, Duration::from_hours(48), "2026-01-02T00:00Z".parse().unwrap());
+            overview.doubt_unlisted(all_nodes);
+            overview.verdict
+        };
+        assert_eq!(verdict("Pass", "Passed", 1), Verdict::Pass);
+        assert_eq!(verdict("Pass", "Passed", 2), Verdict::NoVerdict);
+        assert_eq!(verdict("Fail", "WrongResult", 2), Verdict::Fail);
+    }
 }
