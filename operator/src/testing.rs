@@ -51,7 +51,10 @@ pub fn step(series: usize, samples: &[u32]) -> Step {
         "startedAt": at(0),
         "plan": {"backendPolicy": "AllowFallback", "benchmarks": [{"name": "gemm", "gemm": {}}]},
         "backend": "Fallback",
-        "results": [{"name": "gemm", "validity": "NotApplicable", "series": vec![one; series]}],
+        "results": [{"name": "gemm", "validity": "NotApplicable", "series": [one]}],
     });
-    serde_json::from_value(json!({"image": "i", "imageId": "i", "report": report})).unwrap()
+    let mut step: Step = serde_json::from_value(json!({"image": "i", "imageId": "i", "report": report})).unwrap();
+    let all = &mut step.report.results[0].measured.series;
+    all.resize(series, all[0].clone());
+    step
 }

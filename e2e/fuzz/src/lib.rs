@@ -86,6 +86,7 @@ pub fn run(name: &str, seeds: &[Seed], inputs: usize, mut target: impl FnMut(&In
     let whole = seeds.iter().map(|seed| target(&Input { seed, bytes: &seed.bytes, change: Change::None }));
     let mut seen: HashSet<String> = whole.map(|words| kind(&words)).collect();
     let mut kept: Vec<(&Seed, Vec<u8>)> = seeds.iter().map(|seed| (seed, seed.bytes.clone())).collect();
+    let inputs = inputs / if env::var_os("ASSAY_QUICK").is_some() { 5 } else { 1 };
     let mut count = 0;
     while deadline.map_or(count < inputs, |deadline| Instant::now() < deadline) {
         count += 1;

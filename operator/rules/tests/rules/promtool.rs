@@ -1,9 +1,10 @@
-//! Writes a promtool unit test, and runs it on Prometheus 2 and 3, or with `ASSAY_QUICK` on 3 alone.
+//! Writes a promtool unit test, and runs it on Prometheus 2 and 3, or with `ASSAY_QUICK` on 3 alone and with
+//! only the rules that it reads.
 //! Times are minutes, and series have a sample each minute.
 
 use std::{env, fs, path::PathBuf, process::Command};
 
-use assay_rules::{Group, Rendered};
+use assay_rules::{Group, Rendered, Rule};
 use serde_json::{Value, json};
 
 pub const HOUR: u32 = 60;
@@ -164,7 +165,13 @@ impl Simulation {
     }
 
     #[track_caller]
-    pub fn run(self) {
+    pub fn run(mut self) {
+        let is_quick = env::var_os("ASSAY_QUICK").is_some();
+        if is_quick {
+            let queries = self.queries.iter().map(|query| &query["expr"]);
+            let asked = queries.chain(self.alerts.iter().map(|alert| &alert["alertname"]));
+            keep_what_is_read(&mut self.groups, asked.filter_map(Value::as_str));
+        }
         let folder = tempfile::tempdir().unwrap();
         let test = json!({
             "rule_files": ["rules.json"],
@@ -174,7 +181,7 @@ impl Simulation {
         });
         fs::write(folder.path().join("rules.json"), json!({"groups": self.groups}).to_string()).unwrap();
         fs::write(folder.path().join("test.json"), test.to_string()).unwrap();
-        let runs_second = !self.is_native && env::var_os("ASSAY_QUICK").is_none();
+        let runs_second = !self.is_native && !is_quick;
         for program in [Some(third()), runs_second.then(|| "promtool".into())].into_iter().flatten() {
             let mut promtool = Command::new(&program);
             promtool.args(self.is_native.then_some("--enable-feature=native-histograms"));
@@ -185,6 +192,21 @@ impl Simulation {
             assert!(output.status.success(), "{}: {}", program.display(), String::from_utf8_lossy(&said));
         }
     }
+}
+
+/// Drops each rule that none of these expressions can read, even through other rules. In doubt it stays.
+fn keep_what_is_read<'a>(groups: &mut [Group], expressions: impl Iterator<Item = &'a str>) {
+    let mut unread: Vec<Rule> = groups.iter().flat_map(|group| group.rules.clone()).collect();
+    let mut readers: Vec<String> = expressions.map(str::to_owned).collect();
+    while let Some(expr) = readers.pop() {
+        let reads_any_alert = expr.replace("ALERTS{alertname='", "").contains("ALERTS");
+        let is_read = |rule: &mut Rule| {
+            let is_named = rule.record.iter().chain(&rule.alert).any(|name| expr.contains(name));
+            is_named || expr.contains("__name__") || (reads_any_alert && rule.alert.is_some())
+        };
+        readers.extend(unread.extract_if(.., is_read).map(|rule| rule.expr));
+    }
+    groups.iter_mut().for_each(|group| group.rules.retain(|rule| !unread.contains(rule)));
 }
 
 /// Where `e2e/install-newer.sh` puts promtool 3.
